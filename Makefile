@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# tflite-runtime needs NumPy 1 and the stub compiler an older protobuf, so they have an environment of their own.
+OLDEST := .venv-oldest
+PROTOC := $(OLDEST)/bin/python -m grpc_tools.protoc -Iproto proto/edgesift_proto/v1/inference.proto
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint stubs check-stubs test-installs lock
+
+demo: $(VENV)/installed
+	$(BIN)/edgesift demo
+
+test: $(VENV)/installed
+	$(BIN)/pytest -m "not installs"
+
+# The wheel, a git URL and the oldest supported versions, each in a new environment. Needs Python 3.11.
+test-installs: $(VENV)/installed $(OLDEST)/installed
+	$(BIN)/pytest -m installs
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+stubs: $(OLDEST)/installed
+	$(PROTOC) --python_out=proto --pyi_out=proto --grpc_python_out=proto
+
+check-stubs: stubs
+	git diff --exit-code -- proto/edgesift_proto/v1
+
+# Pins what the environment now holds. Run it after installing a new or newer dependency there.
+lock: $(VENV)/installed
+	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' | grep -viE '^(nvidia-|cuda-|triton)' > requirements/pinned.txt
+
+$(VENV)/installed: pyproject.toml requirements/pinned.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "edgesift needs Python 3.11 or newer")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint requirements/pinned.txt --editable '.[all,dev]'
+	touch $@
+
+$(OLDEST)/installed: requirements/oldest.txt
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --requirement requirements/oldest.txt
+	touch $@

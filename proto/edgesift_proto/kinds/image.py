@@ -1,0 +1,141 @@
+"""Photos: any orientation, depth and colour mode becomes upright 8-bit RGB, resized in one way."""
+
+import io
+import struct
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from edgesift_proto import limits
+from edgesift_proto.arrays import Array
+from edgesift_proto.errors import SampleError
+from edgesift_proto.kinds.base import Features, Input, open_media
+from edgesift_proto.v1 import inference_pb2 as pb
+
+# Pillow's other formats include some that start outside programs (EPS), which no sample may do.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
+_DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
+_JPEG_QUALITY = 90
+# Large pictures are first shrunk by whole factors, to no less than this many times the final size.
+_REDUCING_GAP = 2.0
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """A picture in memory, as `[height, width]` or `[height, width, 1, 3 or 4]`: uint8, uint16, or floats from 0 to 1.
+
+    OpenCV's arrays need `order="bgr"`.
+    """
+
+    array: ArrayLike
+    order: Literal["rgb", "bgr"] = "rgb"
+
+
+class Thumbnail(Features, frozen=True, tag="thumbnail"):
+    """The view that the cloud model has, at the filter's own size, as RGB values from -2 to 2."""
+
+    width: int
+    height: int
+
+
+class ImageInput(Input, frozen=True, tag="image"):
+    width: int
+    height: int
+    # None stretches the whole picture to the size. A number takes the largest centred box of the model's
+    # shape, and keeps that share of its sides.
+    crop: float | None = None
+    resample: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+
+    wire_field: ClassVar[str] = "media"
+
+    def decode(self, sample: object, max_pixels: int = limits.PIXELS) -> Image.Image:
+        if isinstance(sample, Pixels):
+            return _to_rgb(_from_pixels(sample), max_pixels)
+        try:
+            name = "the picture"
+            if isinstance(sample, Image.Image):
+                return _to_rgb(sample, max_pixels)
+            file, name = open_media(sample, "Pixels(array) or a Pillow image")
+            with file:
+                return _to_rgb(Image.open(file, formats=_FORMATS), max_pixels)
+        except UnidentifiedImageError as error:
+            raise SampleError(f"{name} is not a picture in a known format ({', '.join(_FORMATS)})") from error
+        except _DECODER_FAULTS as error:
+            raise SampleError(f"cannot read {name}: {error}") from error
+
+    def view(self, picture: Image.Image, width: int, height: int) -> Image.Image:
+        """The part of the picture that the model looks at, in the given size."""
+        box = None
+        if self.crop is not None:
+            scale = self.crop * min(picture.width / self.width, picture.height / self.height)
+            left = max(0.0, (picture.width - scale * self.width) / 2)
+            top = max(0.0, (picture.height - scale * self.height) / 2)
+            box = (left, top, picture.width - left, picture.height - top)
+        return picture.resize((width, height), Image.Resampling[self.resample.upper()], box, _REDUCING_GAP)
+
+    def windows(self, clean: Image.Image) -> Array:
+        return np.asarray(self.view(clean, self.width, self.height))[None]
+
+    def pack(self, clean: Image.Image) -> pb.Sample:
+        encoded = io.BytesIO()
+        # A picture made from bare pixels carries no location, comment or other metadata.
+        bare = Image.fromarray(self.windows(clean)[0])
+        bare.save(encoded, "JPEG", quality=_JPEG_QUALITY)
+        return pb.Sample(media=encoded.getvalue(), fitted=True)
+
+    def _unpack(self, message: pb.Sample) -> Array:
+        picture = self.decode(message.media, limits.SENT_PIXELS)
+        if message.fitted and picture.size == (self.width, self.height):
+            return np.asarray(picture)[None]
+        return self.windows(picture)
+
+
+def _from_pixels(pixels: Pixels) -> Image.Image:
+    if pixels.order not in ("rgb", "bgr"):
+        raise SampleError(f"the channel order must be 'rgb' or 'bgr', not {pixels.order!r}")
+    try:
+        values = np.asarray(pixels.array)
+    except (TypeError, ValueError) as error:
+        raise SampleError(f"the pixels are not an array: {error}") from error
+    if values.ndim == 2:
+        values = values[..., None]
+    if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or not values.size:
+        raise SampleError(f"pixels must be [height, width] or [height, width, 1, 3 or 4], not {list(values.shape)}")
+    height, width, channels = values.shape
+    mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
+    stored = mode.replace("RGB", pixels.order.upper())
+    return Image.frombytes(mode, (width, height), np.ascontiguousarray(_to_bytes(values)).data, "raw", stored)
+
+
+def _to_bytes(values: Array) -> Array:
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.name == "uint16":
+        return np.asarray(values >> 8, np.uint8)
+    if values.dtype.kind != "f":
+        raise SampleError(f"pixels must be uint8, uint16 or floats from 0 to 1, not {values.dtype}")
+    low, high = values.min(), values.max()
+    if not np.isfinite([low, high]).all():
+        raise SampleError("the pixels hold NaN or infinite values")
+    if low < -0.1 or high > 1.1:
+        raise SampleError(
+            f"float pixels must lie from 0 to 1, but go from {low:g} to {high:g}; pass uint8 or scale them"
+        )
+    return np.asarray(np.rint(np.clip(values, 0, 1) * 255), np.uint8)
+
+
+def _to_rgb(picture: Image.Image, max_pixels: int) -> Image.Image:
+    if not 0 < picture.width * picture.height <= max_pixels:
+        raise SampleError(f"the picture is {picture.width}x{picture.height}; it must have 1 to {max_pixels:,} pixels")
+    picture.load()
+    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(("I", "F")):  # Pillow would clip deep greys to white
+        values = np.asarray(picture)
+        picture = Image.fromarray(_to_bytes(values if picture.mode == "F" else values.clip(0, 65535).astype(np.uint16)))
+    if picture.has_transparency_data:  # as a viewer shows it: on white
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")

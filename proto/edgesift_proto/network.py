@@ -1,0 +1,33 @@
+"""The gRPC settings of both ends, side by side because they must agree."""
+
+import ipaddress
+
+from edgesift_proto.limits import MESSAGE_BYTES
+
+_PING_MS = 30_000
+_SIZES = [("grpc.max_send_message_length", MESSAGE_BYTES), ("grpc.max_receive_message_length", MESSAGE_BYTES)]
+
+CLIENT_OPTIONS = [
+    *_SIZES,
+    ("grpc.keepalive_time_ms", _PING_MS),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    # gRPC's own back-off grows to two minutes, which would delay delivery long after an outage.
+    ("grpc.initial_reconnect_backoff_ms", 250),
+    ("grpc.max_reconnect_backoff_ms", 2_000),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+SERVER_OPTIONS = [
+    *_SIZES,
+    # With gRPC's default, a second server would silently share the port.
+    ("grpc.so_reuseport", 0),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", _PING_MS // 2),
+]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
