@@ -1,0 +1,1 @@
+"""What runs on the device: features, runtimes, the filter and the outbox."""

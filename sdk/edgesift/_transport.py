@@ -1,0 +1,102 @@
+"""The connection to a server. gRPC's errors end here."""
+
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from edgesift_proto import limits, network
+from edgesift_proto.bundle import PathLike
+from edgesift_proto.errors import CloudError, EdgesiftError, SampleError
+from edgesift_proto.kinds.base import Input
+from edgesift_proto.v1 import inference_pb2 as pb
+from edgesift_proto.v1 import inference_pb2_grpc
+
+_ENVELOPE_BYTES = 64 * limits.KB
+
+
+class RefusedError(CloudError):
+    """The server will never take this message, however often it is sent."""
+
+
+def check_key(key: object) -> None:
+    if key is not None and not (isinstance(key, str) and len(key) <= limits.KEY_CHARACTERS):
+        raise SampleError(f"a key must be a str of {limits.KEY_CHARACTERS} characters at most, not {repr(key)[:40]}")
+    if key and re.search("[\ud800-\udfff]", key):
+        raise SampleError(f"the key {key!r} is not valid Unicode")
+
+
+def new_event(spec: Input, clean: Any, key: str | None) -> pb.Sample:
+    sample = spec.pack(clean)
+    sample.event_id, sample.key = uuid.uuid4().hex, key or ""
+    if sample.ByteSize() > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
+        raise SampleError(f"the sample takes {sample.ByteSize()} bytes, and a message holds {limits.MESSAGE_BYTES}")
+    return sample
+
+
+class Transport:
+    """Uses TLS for any server that is not on loopback, and wherever `ca` is given."""
+
+    def __init__(self, server: str, model: str, token: str | None, ca: PathLike | None, insecure: bool) -> None:
+        address = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):\d{1,5}", server) if isinstance(server, str) else None
+        if not address:
+            raise EdgesiftError(f"the server must be given as HOST:PORT, not {server!r}")
+        if token is not None and not re.fullmatch(r"[!-~]+", token):
+            raise EdgesiftError("the token must be printable ASCII, with no spaces or line ends")
+        self._server, self._model, self._process = server, model, os.getpid()
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        local = network.is_loopback(address[1])
+        options = [*network.CLIENT_OPTIONS, ("grpc.enable_http_proxy", int(not local))]
+        if ca is None and (insecure or local):
+            self._channel = grpc.insecure_channel(f"dns:///{server}", options)
+        else:
+            try:
+                roots = None if ca is None else Path(ca).read_bytes()
+            except OSError as error:
+                raise EdgesiftError(f"cannot read the CA certificate {ca}: {error.strerror}") from error
+            self._channel = grpc.secure_channel(f"dns:///{server}", grpc.ssl_channel_credentials(roots), options)
+        self._stub = inference_pb2_grpc.InferenceStub(self._channel)  # type: ignore[no-untyped-call]
+
+    def describe(self, timeout: float) -> pb.DescribeResponse:
+        response: pb.DescribeResponse = self._call(self._stub.Describe, pb.DescribeRequest(model=self._model), timeout)
+        return response
+
+    def classify(self, samples: Sequence[pb.Sample], timeout: float) -> pb.ClassifyResponse:
+        request = pb.ClassifyRequest(model=self._model, samples=samples)
+        response: pb.ClassifyResponse = self._call(self._stub.Classify, request, timeout)
+        if [answer.event_id for answer in response.answers] != [sample.event_id for sample in samples]:
+            raise CloudError(f"the answers from {self._server} do not match the samples that were sent")
+        return response
+
+    @property
+    def forked(self) -> bool:
+        return os.getpid() != self._process
+
+    def check_process(self) -> None:
+        if self.forked:
+            raise EdgesiftError("this object was made before the process forked; make a new one in the child")
+
+    def close(self) -> None:
+        """Calls in flight end with an error."""
+        if not self.forked:
+            self._channel.close()
+
+    def _call(self, method: Any, request: object, timeout: float) -> Any:
+        self.check_process()
+        try:
+            return method(request, timeout=timeout, metadata=self._metadata)
+        except ValueError as error:
+            raise CloudError("the connection was closed") from error
+        except grpc.RpcError as error:
+            code, details = error.code(), error.details() or ""
+            # Overload has the same code as a message over the limit, and only the text tells them apart.
+            too_large = code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details
+            if too_large or code == grpc.StatusCode.INVALID_ARGUMENT:
+                raise RefusedError(f"{self._server} refused the request: {details}") from error
+            if code == grpc.StatusCode.UNAVAILABLE:
+                raise CloudError(f"cannot reach {self._server}; is `edgesift serve` running? ({details})") from error
+            raise CloudError(f"the call to {self._server} failed with {code.name}: {details}") from error
