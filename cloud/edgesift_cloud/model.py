@@ -1,0 +1,61 @@
+"""The cloud model in ONNX Runtime: windows in, calibrated answers out."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edgesift_cloud.feeds import feeder
+from edgesift_cloud.reading import Reading
+from edgesift_proto.arrays import Array, Floats
+from edgesift_proto.bundle import MODEL_ONNX
+from edgesift_proto.errors import BundleError, SampleError
+from edgesift_proto.manifests import CloudSpec
+from edgesift_proto.onnx_session import open_session
+from edgesift_proto.v1 import inference_pb2 as pb
+
+# Bounds the memory of one run, and keeps a photo model's activations in cache.
+_VALUES_PER_RUN = 1 << 19
+_WINDOWS_PER_RUN = 1024
+
+
+class CloudModel:
+    def __init__(self, folder: Path, spec: CloudSpec, targets: Collection[str] = ()) -> None:
+        self.spec = spec
+        self._session = open_session(folder / MODEL_ONNX, gpu=True)
+        inputs = self._session.get_inputs()
+        self._feed = feeder(spec.feed, folder, inputs)
+        self._fixed_batch = inputs[0].shape[0] if inputs[0].shape and isinstance(inputs[0].shape[0], int) else None
+        self._output = self._session.get_outputs()[0].name
+        self._reading = Reading(spec, targets)
+
+    def raw_outputs(self, windows: Array) -> Floats:
+        """The model's first output, `[windows, values]`."""
+        step = self._fixed_batch or int(np.clip(_VALUES_PER_RUN // windows[0].size, 1, _WINDOWS_PER_RUN))
+        if windows.dtype == object and not self._fixed_batch:
+            step = 32  # texts grow when they are tokenized
+        parts = []
+        for start in range(0, len(windows), step):
+            part = windows[start : start + step]
+            filled = part[np.arange(step) % len(part)] if self._fixed_batch else part
+            (output,) = self._session.run([self._output], self._feed(filled))
+            parts.append(np.asarray(output, np.float32).reshape(len(filled), -1)[: len(part)])
+        return np.concatenate(parts)
+
+    def logits(self, windows: Array) -> Floats:
+        """Uncalibrated, `[windows, labels]`."""
+        values = self.raw_outputs(windows)
+        if values.shape[1] != len(self.spec.labels):
+            raise BundleError(f"the model gives {values.shape[1]} values, but has {len(self.spec.labels)} labels")
+        if self.spec.output == "logits":
+            return values
+        values = np.clip(values, 1e-9, 1 - 1e-7)
+        return np.log(values / (1 - values) if self.spec.multilabel else values)
+
+    def predict(self, samples: Sequence[Array]) -> list[pb.Prediction]:
+        """One answer for each sample's windows."""
+        ends = np.cumsum([len(windows) for windows in samples])
+        logits = self.logits(samples[0] if len(samples) == 1 else np.concatenate(samples))
+        if not np.isfinite(logits).all():
+            raise SampleError("the model's output for this sample is not finite")
+        return [self._reading.answer(rows) for rows in np.split(self._reading.probabilities(logits), ends[:-1])]
