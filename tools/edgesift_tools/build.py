@@ -1,0 +1,122 @@
+"""`edgesift build`: from data to a certified bundle."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+
+from edgesift_edge.features import featurizer
+from edgesift_edge.runtimes import Runtime
+from edgesift_proto.arrays import Array, Floats
+from edgesift_proto.bundle import FILTER_ONNX, FILTER_TFLITE, PathLike
+from edgesift_proto.errors import DataError, EdgesiftError
+from edgesift_tools import hardware
+from edgesift_tools.cache import cache_path
+from edgesift_tools.finishing import finish
+from edgesift_tools.kinds import KINDS
+from edgesift_tools.options import EVENT_RATE, RECALL, Columns, TeacherOptions, check_share, parse_size
+from edgesift_tools.report.figures import Report
+from edgesift_tools.scoring import filter_scores
+from edgesift_tools.staging import staged
+from edgesift_tools.student.curriculum import lessons_for
+from edgesift_tools.student.distillation import to_int8
+from edgesift_tools.student.export import export
+from edgesift_tools.student.lessons import Lessons, Recipe, Student
+from edgesift_tools.student.training import Trainer
+from edgesift_tools.task import Task, read_checked, set_task
+from edgesift_tools.tuning import tune
+
+
+def build(
+    data: PathLike,
+    out: PathLike,
+    *,
+    targets: Sequence[str] = (),
+    background: Sequence[str] = (),
+    teacher: PathLike | torch.nn.Module | None = None,
+    teacher_options: TeacherOptions | None = None,
+    encoder: str | None = None,
+    recall: float = RECALL,
+    uncertified: bool = False,
+    max_size: int | str | None = None,
+    negatives: PathLike | None = None,
+    event_rate: float = EVENT_RATE,
+    tune_minutes: float = 0,
+    steps: int | None = None,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Report:
+    """Writes the bundle to `out`, which must not exist, and returns its figures. `docs/cli.md` explains each option."""
+    check_share("--recall", recall)
+    check_share("--event-rate", event_rate)
+    if bool(targets) == bool(background):
+        raise EdgesiftError("name either the targets or the background classes")
+    if (steps is not None and steps < 1) or tune_minutes < 0 or not 0 <= seed < 2**32:
+        raise EdgesiftError("--steps must be positive, --tune not negative, and --seed from 0 to 4294967295")
+    size = None if max_size is None else parse_size(max_size)
+
+    with staged(Path(out)) as draft, hardware.seeded(seed):
+        rows = read_checked(data, columns)
+        background_only = None if negatives is None else read_checked(negatives, None, rows.kind)
+        task = set_task(rows, targets, background, teacher, teacher_options, encoder, recall, uncertified)
+        kind = KINDS[rows.kind]
+        if background_only:  # a copy of a val or test sample among them must not be trained on
+            background_only = background_only.where(~background_only.rows.digest.isin(rows.rows.digest))
+        lessons = lessons_for(kind, task.teacher, task.fitting.at_most(kind.most_rows), background_only, task.targets)
+        if not (lessons.wanted.argmax(1) < lessons.targets).any():
+            raise DataError("no training sample is a target, so the filter has nothing to learn")
+
+        recipe = msgspec.structs.replace(
+            kind.recipe(lessons, kind.default_max_size if size is None else size), seed=seed
+        )
+        if steps:
+            recipe = msgspec.structs.replace(recipe, steps=steps, int8_steps=min(recipe.int8_steps, 1 + steps // 10))
+        if tune_minutes:
+            is_target = task.held_out.rows.target.to_numpy()
+            recipe = tune(kind, lessons, recipe, tune_minutes, lambda each: _held_out_scores(task, each), is_target)
+
+        student = _train(task, lessons, recipe, draft / "device")
+        shutil.copytree(task.teacher.folder, draft / "cloud")
+        return finish(
+            draft,
+            Path(out).resolve().name,
+            task,
+            student.features,
+            recipe=msgspec.to_builtins(recipe),
+            event_rate=event_rate,
+            float_filter=_in_float(student),
+            also_fitted=background_only.rows.digest.tolist() if background_only else [],
+        )
+
+
+def _train(task: Task, lessons: Lessons, recipe: Recipe, folder: Path) -> Student:
+    """Writes the filter's files. A build that was interrupted, or that differs only in its recall, reuses the work."""
+    machine = [hardware.device().type, hardware.has_fast_halves(), str(torch.__version__)]
+    trainer = Trainer(recipe.seed, cache_path("checkpoints", lessons.digest(), recipe, machine))
+    torch.manual_seed(recipe.seed)
+    student = KINDS[task.data.kind].train(lessons, recipe, trainer)
+    files = export(to_int8(student, recipe, trainer))
+    if files.size > recipe.max_size:
+        raise EdgesiftError(f"the filter came out at {files.size} bytes, over --max-size; try a slightly larger one")
+    folder.mkdir()
+    (folder / FILTER_ONNX).write_bytes(files.onnx)
+    (folder / FILTER_TFLITE).write_bytes(files.tflite)
+    return student
+
+
+def _in_float(student: Student) -> Runtime:
+    @torch.no_grad()
+    def score(features: Floats) -> float:
+        logits = student.network(torch.tensor(features[None], device=hardware.device()))
+        return float(student.network.collapse(logits))
+
+    return score
+
+
+def _held_out_scores(task: Task, student: Student) -> Array:
+    spec = task.teacher.spec.input
+    scores = filter_scores(task.held_out, spec, featurizer(spec, student.features), {"float": _in_float(student)}, "")
+    return np.asarray(scores["float"])

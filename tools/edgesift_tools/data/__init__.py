@@ -1,0 +1,1 @@
+"""Reading DATA in all its forms, and cutting it into parts."""

@@ -1,0 +1,82 @@
+"""From a filter's files to a whole bundle: the threshold, the probes, the manifests and the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from edgesift_edge.features import featurizer
+from edgesift_edge.runtimes import Runtime, TfliteRuntime
+from edgesift_proto.bundle import write_manifests
+from edgesift_proto.manifests import CloudManifest, DeviceManifest
+from edgesift_tools.calibration import filter_calibration
+from edgesift_tools.probes import choose_probes
+from edgesift_tools.provenance import Seen
+from edgesift_tools.report.figures import Report
+from edgesift_tools.report.heuristic import heuristic_scores
+from edgesift_tools.report.writing import write_report
+from edgesift_tools.scoring import all_runtimes, filter_scores
+from edgesift_tools.task import Task
+from edgesift_tools.threshold import operating_point
+
+_PROBE_EXAMPLES = 16
+
+
+def finish(
+    folder: Path,
+    name: str,
+    task: Task,
+    features: Any,
+    *,
+    recipe: dict[str, Any],
+    event_rate: float,
+    float_filter: Runtime,
+    also_fitted: Sequence[int] = (),
+) -> Report:
+    """`folder` already has the files of `device/` and `cloud/`."""
+    data, teacher, spec = task.data, task.teacher, task.teacher.spec.input
+    compute, runtimes = featurizer(spec, features), all_runtimes(folder / "device")
+    default = TfliteRuntime(folder / "device")
+
+    val = data.where((data.rows.split == "val") & data.rows.target)
+    # With no target in val, an uncertified build still needs some threshold. It certifies nothing.
+    guides = val or data.where((data.rows.split == "train") & data.rows.target).at_most(1000)
+    scores = filter_scores(guides, spec, compute, runtimes, "Setting the threshold")
+    point = operating_point(
+        scores, guides.groups, default.score_step, task.recall, task.against, must_certify=task.must_certify
+    )
+    certificate = point.certificate
+    if not val:
+        certificate = replace(certificate, certified=False, lower_bound=0.0, targets=0, effective_targets=0.0)
+
+    held_out = filter_scores(task.held_out, spec, compute, {"score": default}, "Calibrating the filter")
+    examples = [next(iter(compute(spec.decode(sample)))) for sample in task.fitting.at_most(_PROBE_EXAMPLES)]
+    probes, tolerance = choose_probes(np.stack(examples), runtimes, default.score_step)
+    device = DeviceManifest(
+        name=name,
+        targets=task.targets,
+        input=spec,
+        features=features,
+        threshold=point.threshold,
+        score_step=default.score_step,
+        certificate=certificate,
+        calibration=filter_calibration(held_out.score.to_numpy(), task.held_out.rows.target.to_numpy(bool), event_rate),
+        probes=probes,
+        tolerance_steps=tolerance,
+        cloud_fingerprint=teacher.fingerprint,
+        recipe=recipe,
+    )
+    cloud = CloudManifest(
+        name=name, targets=task.targets, model=teacher.spec, fingerprint=teacher.fingerprint, origin=teacher.origin
+    )
+    write_manifests(folder, device, cloud)
+    fitted = data.rows.digest[data.rows.split.isin(("train", "leaked"))]
+    Seen(np.array([*fitted, *also_fitted], np.int64), data.part("val").rows.digest.to_numpy()).save(folder)
+
+    test = data.part("test")
+    heuristic = heuristic_scores(task.fitting, test, spec)
+    return write_report(
+        folder, test or data.part("val"), "test" if test else "val", task.against, float_filter, heuristic
+    )

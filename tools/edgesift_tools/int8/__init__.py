@@ -1,0 +1,1 @@
+"""Float ONNX to quantized ONNX, and that one graph on to TFLite."""

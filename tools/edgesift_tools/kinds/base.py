@@ -1,0 +1,89 @@
+"""What the toolchain needs to know about a kind of sample."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optuna
+
+from edgesift_proto.arrays import Array
+from edgesift_proto.kinds import AnyInput
+from edgesift_proto.manifests import AnyFeed
+from edgesift_tools.data.dataset import Dataset
+from edgesift_tools.options import TeacherOptions
+from edgesift_tools.student.lessons import Lessons, Recipe, Student
+from edgesift_tools.student.training import Trainer
+from edgesift_tools.teachers.teacher import Teacher
+
+
+@dataclass(frozen=True)
+class Preview:
+    """How the report shows a sample: `content` is a data URI, or the text itself."""
+
+    element: str
+    content: str
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """What a user's ONNX model declares: its shape without the batch axis, with None where it is open."""
+
+    shape: tuple[int | None, ...]
+    takes_bytes: bool
+
+
+class Kind(ABC):
+    """`spec` is always the cloud model's `Input`."""
+
+    default_max_size: int
+    # Past this many training rows, more would not be seen in a default build's time.
+    most_rows: int
+    # What the simple heuristic in the report looks at.
+    plain_features_name: str
+
+    @abstractmethod
+    def content(self, sample: Any) -> bytes:
+        """What is equal in duplicates. Raises `SampleError` for a broken sample."""
+
+    @abstractmethod
+    def make_teacher(self, train: Dataset, encoder: str | None) -> Teacher:
+        """The cloud model for a user who brings none."""
+
+    @abstractmethod
+    def own_input(self, declared: ModelInput, options: TeacherOptions, data: Dataset) -> tuple[AnyInput, AnyFeed]:
+        """How samples reach a user's own model. Asks for what neither the model nor the options tell."""
+
+    @abstractmethod
+    def module_input(self, options: TeacherOptions, data: Dataset) -> tuple[int, ...]:
+        """The shape that a user's torch module takes, without the batch axis."""
+
+    def excerpts(self, spec: Any, sample: Any) -> Array:
+        """The windows of a sample to learn from. Its label holds for the first, and may not for the others."""
+        windows: Array = spec.windows(spec.decode(sample))
+        return windows
+
+    def blanks(self, spec: Any, count: int, random: np.random.Generator) -> Iterable[Array]:
+        """Made-up windows in which nothing happens, which every filter must reject."""
+        return ()
+
+    @abstractmethod
+    def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
+        """The default settings."""
+
+    @abstractmethod
+    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+        """Another `Recipe.shape` for tuning to try."""
+
+    @abstractmethod
+    def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
+        """A float filter whose files will fit `recipe.max_size`."""
+
+    @abstractmethod
+    def plain_features(self, spec: Any, window: Array) -> Array:
+        """What a person would compute by hand, for the report's linear model."""
+
+    @abstractmethod
+    def preview(self, spec: Any, sample: Any) -> Preview:
+        """The sample, small enough for the report."""

@@ -1,0 +1,30 @@
+"""Finds audio files and photos by their names."""
+
+import os
+from pathlib import Path
+
+_KIND_BY_SUFFIX = {
+    **dict.fromkeys((".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac"), "audio"),
+    **dict.fromkeys((".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"), "image"),
+    **dict.fromkeys((".jfif", ".heic", ".avif"), "image"),
+}
+_CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def media_files(folder: Path) -> list[Path]:
+    """In a repeatable order, with hidden files and other clutter passed over."""
+    found, visited = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if name[0] != "." and name not in _CLUTTER_FOLDERS and os.path.realpath(Path(parent, name)) not in visited
+        ]
+        paths = (Path(parent, name) for name in sorted(names) if name[0] != ".")
+        found += [path for path in paths if kind_of(path)]
+    return found
+
+
+def kind_of(path: Path) -> str | None:
+    return _KIND_BY_SUFFIX.get(path.suffix.lower())

@@ -1,0 +1,49 @@
+"""Writes `report.json` and `report.html`."""
+
+import math
+from pathlib import Path
+
+import jinja2
+import msgspec
+import pandas as pd
+
+from edgesift_edge.runtimes import Runtime
+from edgesift_tools.data.dataset import Dataset
+from edgesift_tools.kinds import KINDS
+from edgesift_tools.opened import OpenedBundle
+from edgesift_tools.report.figures import Report, Rows, measure, report_of
+from edgesift_tools.report.summary import percent, size_text
+from edgesift_tools.threshold import Truth
+
+
+def write_report(
+    folder: Path,
+    data: Dataset,
+    part: Rows,
+    against: Truth,
+    float_filter: Runtime | None = None,
+    heuristic: pd.Series | None = None,
+) -> Report:
+    """Opens the bundle as a user would, so the figures are those of the files as they were written."""
+    bundle = OpenedBundle.at(folder)
+    measured = measure(bundle, data, float_filter)
+    if heuristic is not None:
+        measured = measured.with_columns(heuristic=heuristic)
+    report = report_of(bundle, measured, part, against)
+    (folder / "report.json").write_bytes(msgspec.json.format(msgspec.json.encode(report), indent=1))
+
+    previews = {
+        each.row: KINDS[data.kind].preview(bundle.device.input, data.samples[each.row])
+        for each in (*report.worst_misses, *report.worst_false_forwards)
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("edgesift_tools.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(percent=percent, size=size_text, log10=math.log10)
+    page = templates.get_template("page.html").render(r=report, previews=previews)
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    return report

@@ -1,0 +1,118 @@
+"""What a filter learns from, and the settings that it learns with."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgesift_proto.arrays import Array
+from edgesift_proto.bundle import digest_of
+from edgesift_proto.kinds.base import Features
+from edgesift_tools.int8.scales import Grid
+from edgesift_tools.shelf import Shelf
+from edgesift_tools.student.network import Network
+
+_LEAST_TARGET_SHARE = 0.25
+
+
+class Recipe(msgspec.Struct, frozen=True, kw_only=True):
+    """Saved in the manifest. `shape` holds the sizes that are particular to a kind's network."""
+
+    seed: int = 0
+    max_size: int
+    steps: int
+    int8_steps: int
+    int8_rate: float = 3e-4
+    batch: int = 64
+    rate: float = 0.01
+    decay: float = 0.1
+    augment: float = 1.0
+    mix: float = 0.5
+    shape: dict[str, int] = {}
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """Windows, each with the wanted distribution over classes, of which the first `targets` are targets."""
+
+    spec: Any
+    windows: Shelf
+    wanted: Tensor
+    targets: int
+    # The teacher's inner features for each window, where it has any to give.
+    hints: Shelf | None = None
+
+    @property
+    def classes(self) -> int:
+        return self.wanted.shape[1]
+
+    def digest(self) -> str:
+        hints = self.hints.digests if self.hints else []
+        return digest_of(
+            [self.spec, b"".join(self.windows.digests + hints), self.wanted.numpy().tobytes(), self.targets]
+        )
+
+    def sampler(self) -> "Sampler":
+        best = self.wanted.argmax(1)
+        return Sampler.favouring_rare(best, best < self.targets)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    cumulative: Tensor
+
+    @classmethod
+    def favouring_rare(cls, classes: Tensor, is_target: Tensor | None = None) -> "Sampler":
+        """Rare classes are drawn more often than they occur, and targets make up a quarter at least."""
+        weights = classes.bincount()[classes].double() ** -0.5
+        share = 0 if is_target is None else float(weights[is_target].sum() / weights.sum())
+        if 0 < share < _LEAST_TARGET_SHARE:
+            weights[is_target] *= _LEAST_TARGET_SHARE / (1 - _LEAST_TARGET_SHARE) * (1 - share) / share
+        return cls(weights.cumsum(0) / weights.sum())
+
+    def __call__(self, count: int) -> Tensor:
+        return torch.searchsorted(self.cumulative[:-1], torch.rand(count, dtype=torch.float64))
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: Tensor
+    wanted: Tensor
+    hints: Tensor | None = None
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(
+            self.inputs.to(device), self.wanted.to(device), None if self.hints is None else self.hints.to(device)
+        )
+
+    def mixed(self, share: float) -> "Batch":
+        """Blends that share of the samples with a neighbour, and what is wanted of them alike."""
+        count = len(self.inputs)
+        amount = torch.rand(count) ** 2 / 2 * (torch.rand(count) < share)
+
+        def blend(values: Tensor) -> Tensor:
+            return values.lerp(values.roll(2, 0), amount.reshape(-1, *[1] * (values.ndim - 1)))
+
+        return Batch(blend(self.inputs), blend(self.wanted), None if self.hints is None else blend(self.hints))
+
+
+class Views(Protocol):
+    def __call__(self, count: int, /) -> Batch:
+        """Randomly drawn and randomly altered lessons, as the filter's inputs. Uses torch's random state."""
+
+
+@dataclass(frozen=True)
+class Student:
+    """A trained float network, and what quantization-aware training needs to go on with it."""
+
+    features: Features
+    network: Network
+    views: Views
+    input_grid: Grid | None = None
+
+
+def as_tensor(array: Array) -> Tensor:
+    return torch.from_numpy(np.array(array, np.float32))

@@ -1,0 +1,1 @@
+"""The cloud model: made by transfer learning, or brought by the user."""

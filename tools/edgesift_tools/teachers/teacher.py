@@ -1,0 +1,48 @@
+"""A cloud model as the build uses it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edgesift_cloud.model import CloudModel
+from edgesift_proto.arrays import Floats
+from edgesift_proto.bundle import digest_of, file_digests
+from edgesift_proto.errors import DataError
+from edgesift_proto.manifests import CloudSpec
+from edgesift_tools.cache import cached_outputs
+from edgesift_tools.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """`folder` holds `model.onnx`, and whatever else belongs in a bundle's `cloud/`."""
+
+    folder: Path
+    spec: CloudSpec
+    origin: str
+    # A quicker way than the exported file to logits for training, which may also give hints for the filter.
+    shortcut: Callable[[Shelf], tuple[Floats, Shelf | None]] | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        spec = self.spec
+        parts = [file_digests(self.folder), spec.input, spec.feed, spec.labels, spec.output, spec.multilabel]
+        return digest_of(parts)[:16]
+
+    @cached_property
+    def model(self) -> CloudModel:
+        return CloudModel(self.folder, self.spec)
+
+    def logits(self, windows: Shelf, title: str = "Running the cloud model") -> Floats:
+        """Of the very file that is served."""
+        outputs = cached_outputs(self.fingerprint, windows, lambda batch: self.model.logits(batch), title)
+        logits = np.array(list(outputs), np.float32).reshape(len(windows), len(self.spec.labels))
+        if not np.isfinite(logits).all():
+            raise DataError("the cloud model's output is NaN or infinite for some samples; check its preprocessing")
+        return logits
+
+    def teach(self, windows: Shelf) -> tuple[Floats, Shelf | None]:
+        return self.shortcut(windows) if self.shortcut else (self.logits(windows), None)
