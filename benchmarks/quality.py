@@ -20,6 +20,11 @@ class Task:
     data: str
     targets: str
     max_size: str | None = None
+    # A JSON file in which `targets` names a list of classes.
+    domains: str | None = None
+
+    def classes(self, data):
+        return json.loads((data / self.domains).read_text())[self.targets] if self.domains else self.targets.split(",")
 
 
 KEYWORDS = ("speech_commands/manifest.csv", "yes,no,stop")
@@ -29,6 +34,8 @@ TASKS = {
     "keywords-20KB": Task(*KEYWORDS, "20KB"),
     "photos": Task(*PHOTOS),
     "photos-330KB": Task(*PHOTOS, "330KB"),
+    "intents": Task("clinc150/clinc150.csv", "banking", domains="clinc150/domains.json"),
+    "thyroid": Task("thyroid/thyroid.csv", "hypothyroid,hyperthyroid,binding_protein"),
 }
 HEADINGS = (
     "task",
@@ -45,14 +52,14 @@ HEADINGS = (
 def report_for(name, seed, data, out):
     task, bundle = TASKS[name], out / f"{name}-{seed}"
     if not bundle.exists():
-        build(data / task.data, bundle, targets=task.targets.split(","), max_size=task.max_size, seed=seed)
+        build(data / task.data, bundle, targets=task.classes(data), max_size=task.max_size, seed=seed)
     return json.loads((bundle / "report.json").read_text())
 
 
 def reference_leak(task, seed, data, out):
     path = out / f"reference-{Path(task.data).parent}-{seed}.json"
     if not path.exists():
-        path.write_text(json.dumps(reference.leak(data / task.data, task.targets.split(","), seed)))
+        path.write_text(json.dumps(reference.leak(data / task.data, task.classes(data), seed)))
     return json.loads(path.read_text())
 
 

@@ -4,8 +4,12 @@ It stays in float, so quantization costs it nothing.
 """
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image, ImageOps
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
 from torch import nn
 
 from edgesift_edge.features.audio import LogMelFeaturizer
@@ -89,4 +93,26 @@ def fit(network, inputs, train, altered, test_inputs):
         return network.eval()(test_inputs).flatten().numpy()
 
 
-RECIPES = {"audio": ds_cnn, "image": mobilenet_v1}
+def linear_words(train, test, seed):
+    """Logistic regression on 65,536 hashed words and pairs of words."""
+    words = HashingVectorizer(n_features=1 << 16, ngram_range=(1, 2))
+    model = LogisticRegression(C=30, max_iter=1000).fit(words.transform(train), train.rows.target)
+    return model.decision_function(words.transform(test))
+
+
+def perceptron(train, test, seed):
+    """Layers of 64 and 32 on standardised numbers, with gaps filled by the median, and one-hot categories."""
+    fitted = pd.get_dummies(pd.DataFrame(list(train)), dtype=bool)
+    numbers = fitted.select_dtypes("number")
+    filled = numbers.fillna(numbers.median())
+
+    def inputs(data):
+        table = pd.get_dummies(pd.DataFrame(list(data))).reindex(columns=fitted.columns, fill_value=False)
+        table[numbers.columns] = (table[numbers.columns].fillna(numbers.median()) - filled.mean()) / filled.std()
+        return table.to_numpy(float)
+
+    model = MLPClassifier((64, 32), early_stopping=True, n_iter_no_change=20, random_state=seed)
+    return model.fit(inputs(train), train.rows.target).predict_proba(inputs(test))[:, 1]
+
+
+RECIPES = {"audio": ds_cnn, "image": mobilenet_v1, "text": linear_words, "table": perceptron}

@@ -1,5 +1,7 @@
 import os
+import runpy
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -86,5 +88,17 @@ def cli(capsys):
         except SystemExit as stop:
             status = stop.code
         return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def example(capsys, monkeypatch):
+    """Runs a file of `examples/`, and gives the lines that it printed."""
+
+    def run(name, *words):
+        monkeypatch.setattr("sys.argv", [name, *map(str, words)])
+        runpy.run_path(str(Path(__file__).parents[1] / "examples" / name))
+        return capsys.readouterr().out.splitlines()
 
     return run

@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pandas as pd
 import soundfile
+import tokenizers
 import torch
 import transformers
 from PIL import Image, ImageDraw
@@ -76,3 +78,51 @@ def write_resnet(folder, architecture="ResNetModel", processor=None, **settings)
     usual = {"size": {"height": 16, "width": 24}, "image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
     (folder / "preprocessor_config.json").write_text(json.dumps(usual | (processor or {})))
     return str(folder)
+
+
+TOPICS = {
+    "bank": ["balance", "transfer", "account", "银行", "счёт", "loan"],
+    "food": ["pizza", "recipe", "dinner", "晚饭", "ужин", "soup"],
+    "trip": ["flight", "hotel", "visa", "机票", "отель", "train"],
+}
+FILLERS = ["please", "my", "the", "what", "is", "a", "for", "today", "tell", "me", "about", "now"]
+
+
+def message(topic, seed=0):
+    random = np.random.default_rng(seed)
+    return " ".join(random.permutation([*random.choice(TOPICS[topic], 3), *random.choice(FILLERS, 3)]))
+
+
+def write_messages(path, each=200):
+    rows = [(message(topic, 1000 * at + seed), topic) for at, topic in enumerate(TOPICS) for seed in range(each)]
+    pd.DataFrame(rows, columns=["text", "label"]).to_csv(path, index=False)
+    return path
+
+
+def write_bert(folder, architecture="BertModel", **settings):
+    words = ["[PAD]", "[UNK]", *FILLERS, *(word for words in TOPICS.values() for word in words)]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: at for at, word in enumerate(words)}, "[UNK]"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("[UNK] $A", special_tokens=[("[UNK]", 1)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]").save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    getattr(transformers, architecture)(
+        transformers.BertConfig(vocab_size=len(words), **sizes, **settings)
+    ).save_pretrained(folder)
+    return str(folder)
+
+
+def readings(count=1500, seed=0):
+    """A fault is a hot pump, or any machine with no flow reading."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "Heat": random.normal(50, 20, count).round(1),
+            "flow": np.where(random.random(count) < 0.08, np.nan, random.lognormal(7, 1, count).round(2)),
+            "machine": random.choice(["pump", "fan", "secret lathe"], count),
+            "noise": random.random(count).round(3),
+        }
+    )
+    fault = ((table.Heat > 55) & (table.machine == "pump")) | table.flow.isna()
+    return table.assign(label=np.where(fault, "fault", "fine"))

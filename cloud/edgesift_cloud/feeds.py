@@ -7,12 +7,21 @@ from typing import Any
 import numpy as np
 
 from edgesift_proto.arrays import Array
-from edgesift_proto.manifests import PixelFeed
+from edgesift_proto.bundle import TOKENIZER
+from edgesift_proto.manifests import PixelFeed, TokenFeed
 
 Feeder = Callable[[Array], dict[str, Array]]
 
-_TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8", "tensor(uint8)": "u1"}
-_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+TOKEN_INPUTS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+_TYPES = {
+    "tensor(float)": "f4",
+    "tensor(float16)": "f2",
+    "tensor(double)": "f8",
+    "tensor(uint8)": "u1",
+    "tensor(int32)": "i4",
+    "tensor(int64)": "i8",
+}
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
 def feeder(feed: Any, folder: Path, inputs: list[Any]) -> Feeder:
@@ -33,7 +42,7 @@ def _pixels(feed: PixelFeed, folder: Path, inputs: list[Any]) -> Feeder:
     finish = _as_they_are(None, folder, inputs)
 
     def prepare(windows: Array) -> dict[str, Array]:
-        pixels = windows @ _LUMA if feed.order == "gray" else windows[..., :: -1 if feed.order == "bgr" else 1]
+        pixels = windows @ LUMA if feed.order == "gray" else windows[..., :: -1 if feed.order == "bgr" else 1]
         if inputs[0].type != "tensor(uint8)":
             pixels = pixels * gain - offset
         return finish(pixels.transpose(0, 3, 1, 2) if feed.layout == "nchw" else pixels)
@@ -41,4 +50,26 @@ def _pixels(feed: PixelFeed, folder: Path, inputs: list[Any]) -> Feeder:
     return prepare
 
 
-_FEEDERS: dict[type, Callable[[Any, Path, list[Any]], Feeder]] = {type(None): _as_they_are, PixelFeed: _pixels}
+def _tokens(feed: TokenFeed, folder: Path, inputs: list[Any]) -> Feeder:
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+    tokenizer.enable_truncation(feed.max_tokens)
+    fixed_length = inputs[0].shape[1] if isinstance(inputs[0].shape[1], int) else None
+    tokenizer.enable_padding(pad_id=feed.pad_token_id, length=fixed_length)
+
+    def prepare(windows: Array) -> dict[str, Array]:
+        texts = tokenizer.encode_batch_fast(windows.tolist())
+        return {
+            each.name: np.array([getattr(text, TOKEN_INPUTS[each.name]) for text in texts], _TYPES[each.type])
+            for each in inputs
+        }
+
+    return prepare
+
+
+_FEEDERS: dict[type, Callable[[Any, Path, list[Any]], Feeder]] = {
+    type(None): _as_they_are,
+    PixelFeed: _pixels,
+    TokenFeed: _tokens,
+}

@@ -17,30 +17,41 @@ from edgesift_proto.v1 import inference_pb2 as pb
 # Bounds the memory of one run, and keeps a photo model's activations in cache.
 _VALUES_PER_RUN = 1 << 19
 _WINDOWS_PER_RUN = 1024
+_VALUES_PER_TEXT = 1 << 14
 
 
 class CloudModel:
-    def __init__(self, folder: Path, spec: CloudSpec, targets: Collection[str] = ()) -> None:
+    def __init__(
+        self, folder: Path, spec: CloudSpec, targets: Collection[str] = (), replacement: bytes | None = None
+    ) -> None:
+        """`replacement` is a model to run in the place of the folder's own."""
         self.spec = spec
-        self._session = open_session(folder / MODEL_ONNX, gpu=True)
+        self._session = open_session(replacement or folder / MODEL_ONNX, gpu=True)
         inputs = self._session.get_inputs()
         self._feed = feeder(spec.feed, folder, inputs)
-        self._fixed_batch = inputs[0].shape[0] if inputs[0].shape and isinstance(inputs[0].shape[0], int) else None
-        self._output = self._session.get_outputs()[0].name
+        self.fixed_batch = inputs[0].shape[0] if inputs[0].shape and isinstance(inputs[0].shape[0], int) else None
+        floats = [each.name for each in self._session.get_outputs() if each.type.startswith(("tensor(fl", "tensor(do"))]
+        if not floats:
+            raise BundleError("the model has no output of floats; export a scikit-learn model with zipmap=False")
+        self._output = floats[0]
         self._reading = Reading(spec, targets)
 
     def raw_outputs(self, windows: Array) -> Floats:
-        """The model's first output, `[windows, values]`."""
-        step = self._fixed_batch or int(np.clip(_VALUES_PER_RUN // windows[0].size, 1, _WINDOWS_PER_RUN))
-        if windows.dtype == object and not self._fixed_batch:
-            step = 32  # texts grow when they are tokenized
+        """The model's first output of floats, `[windows, values]`."""
         parts = []
-        for start in range(0, len(windows), step):
+        for start in range(0, len(windows), step := self._step(windows)):
             part = windows[start : start + step]
-            filled = part[np.arange(step) % len(part)] if self._fixed_batch else part
-            (output,) = self._session.run([self._output], self._feed(filled))
-            parts.append(np.asarray(output, np.float32).reshape(len(filled), -1)[: len(part)])
+            (output,) = self._session.run([self._output], self.feeds(part))
+            parts.append(np.asarray(output, np.float32).reshape(self.fixed_batch or len(part), -1)[: len(part)])
         return np.concatenate(parts)
+
+    def feeds(self, windows: Array) -> dict[str, Array]:
+        """The model's inputs for one run. A fixed batch is filled up with repeats, or cut."""
+        return self._feed(windows[np.arange(self.fixed_batch) % len(windows)] if self.fixed_batch else windows)
+
+    def _step(self, windows: Array) -> int:
+        values = _VALUES_PER_TEXT if windows.dtype == object else windows[0].size
+        return self.fixed_batch or int(np.clip(_VALUES_PER_RUN // values, 1, _WINDOWS_PER_RUN))
 
     def logits(self, windows: Array) -> Floats:
         """Uncalibrated, `[windows, labels]`."""

@@ -15,6 +15,7 @@ MANIFEST = "manifest.json"
 FILTER_TFLITE = "filter.tflite"
 FILTER_ONNX = "filter.onnx"
 MODEL_ONNX = "model.onnx"
+TOKENIZER = "tokenizer.json"
 
 PathLike = str | os.PathLike[str]
 M = TypeVar("M", bound=Manifest)

@@ -11,6 +11,8 @@ PIXELS = 128_000_000
 CLIP_SECONDS = 4 * 3600
 SAMPLE_RATES = range(1_000, 768_001)
 CHANNELS = 64
+TEXT_CHARACTERS = 100_000
+CELL_CHARACTERS = 10_000
 
 # The server takes less than a device does, because it takes it from anyone.
 SENT_PIXELS = 52_000_000

@@ -69,7 +69,14 @@ class PixelFeed(msgspec.Struct, frozen=True, tag="pixels", tag_field="type"):
     order: Literal["rgb", "bgr", "gray"]
 
 
-AnyFeed = PixelFeed | None
+class TokenFeed(msgspec.Struct, frozen=True, tag="tokens", tag_field="type"):
+    """Turns text into token numbers with the `tokenizer.json` beside the model, and keeps the first `max_tokens`."""
+
+    max_tokens: int
+    pad_token_id: int = 0
+
+
+AnyFeed = PixelFeed | TokenFeed | None
 
 
 class CloudSpec(msgspec.Struct, frozen=True, kw_only=True):

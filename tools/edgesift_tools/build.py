@@ -1,5 +1,6 @@
 """`edgesift build`: from data to a certified bundle."""
 
+import dataclasses
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from edgesift_edge.features import featurizer
 from edgesift_edge.runtimes import Runtime
 from edgesift_proto.arrays import Array, Floats
-from edgesift_proto.bundle import FILTER_ONNX, FILTER_TFLITE, PathLike
+from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import DataError, EdgesiftError
 from edgesift_tools import hardware
 from edgesift_tools.cache import cache_path
@@ -26,7 +27,9 @@ from edgesift_tools.student.distillation import to_int8
 from edgesift_tools.student.export import export
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
-from edgesift_tools.task import Task, read_checked, set_task
+from edgesift_tools.task import Task, read_checked, task_for, task_from_labels
+from edgesift_tools.teachers.lighter import lighter
+from edgesift_tools.teachers.own import own
 from edgesift_tools.tuning import tune
 
 
@@ -38,6 +41,7 @@ def build(
     background: Sequence[str] = (),
     teacher: PathLike | torch.nn.Module | None = None,
     teacher_options: TeacherOptions | None = None,
+    quantize_teacher: bool = False,
     encoder: str | None = None,
     recall: float = RECALL,
     uncertified: bool = False,
@@ -56,12 +60,21 @@ def build(
         raise EdgesiftError("name either the targets or the background classes")
     if (steps is not None and steps < 1) or tune_minutes < 0 or not 0 <= seed < 2**32:
         raise EdgesiftError("--steps must be positive, --tune not negative, and --seed from 0 to 4294967295")
+    if teacher is None and (quantize_teacher or teacher_options not in (None, TeacherOptions())):
+        raise EdgesiftError("--labels, --quantize-teacher and the preprocessing options describe a --teacher; name one")
+    if teacher is not None and encoder:
+        raise EdgesiftError("--encoder is for a cloud model that edgesift trains; it cannot go with --teacher")
     size = None if max_size is None else parse_size(max_size)
 
     with staged(Path(out)) as draft, hardware.seeded(seed):
         rows = read_checked(data, columns)
         background_only = None if negatives is None else read_checked(negatives, None, rows.kind)
-        task = set_task(rows, targets, background, teacher, teacher_options, encoder, recall, uncertified)
+        if teacher is None:
+            task = task_from_labels(rows, encoder, targets, background, recall, uncertified)
+        else:
+            task = task_for(
+                rows, own(teacher, teacher_options or TeacherOptions(), rows), targets, background, recall, uncertified
+            )
         kind = KINDS[rows.kind]
         if background_only:  # a copy of a val or test sample among them must not be trained on
             background_only = background_only.where(~background_only.rows.digest.isin(rows.rows.digest))
@@ -79,13 +92,16 @@ def build(
             recipe = tune(kind, lessons, recipe, tune_minutes, lambda each: _held_out_scores(task, each), is_target)
 
         student = _train(task, lessons, recipe, draft / "device")
+        if teacher is None or quantize_teacher:
+            served = lighter(task.teacher, task.fitting, task.held_out, by_labels=task.against == "labels")
+            task = dataclasses.replace(task, teacher=served)
         shutil.copytree(task.teacher.folder, draft / "cloud")
         return finish(
             draft,
             Path(out).resolve().name,
             task,
             student.features,
-            recipe=msgspec.to_builtins(recipe),
+            recipe=msgspec.to_builtins(recipe) | student.notes,
             event_rate=event_rate,
             float_filter=_in_float(student),
             also_fitted=background_only.rows.digest.tolist() if background_only else [],
@@ -98,12 +114,10 @@ def _train(task: Task, lessons: Lessons, recipe: Recipe, folder: Path) -> Studen
     trainer = Trainer(recipe.seed, cache_path("checkpoints", lessons.digest(), recipe, machine))
     torch.manual_seed(recipe.seed)
     student = KINDS[task.data.kind].train(lessons, recipe, trainer)
-    files = export(to_int8(student, recipe, trainer))
+    files = export(to_int8(student, lessons, recipe, trainer))
     if files.size > recipe.max_size:
         raise EdgesiftError(f"the filter came out at {files.size} bytes, over --max-size; try a slightly larger one")
-    folder.mkdir()
-    (folder / FILTER_ONNX).write_bytes(files.onnx)
-    (folder / FILTER_TFLITE).write_bytes(files.tflite)
+    files.save(folder)
     return student
 
 

@@ -22,6 +22,7 @@ from edgesift_tools.task import Task
 from edgesift_tools.threshold import operating_point
 
 _PROBE_EXAMPLES = 16
+_MOST_TEST_ROWS = 50_000
 
 
 def finish(
@@ -75,7 +76,7 @@ def finish(
     fitted = data.rows.digest[data.rows.split.isin(("train", "leaked"))]
     Seen(np.array([*fitted, *also_fitted], np.int64), data.part("val").rows.digest.to_numpy()).save(folder)
 
-    test = data.part("test")
+    test = data.part("test").sample(_MOST_TEST_ROWS)
     heuristic = heuristic_scores(task.fitting, test, spec)
     return write_report(
         folder, test or data.part("val"), "test" if test else "val", task.against, float_filter, heuristic

@@ -14,7 +14,7 @@ def device() -> torch.device:
 def has_fast_halves() -> bool:
     if torch.cuda.is_available():
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def fast_math() -> AbstractContextManager[object]:

@@ -1,12 +1,13 @@
-"""Finds audio files and photos by their names."""
+"""Finds audio files, photos and videos by their names."""
 
 import os
 from pathlib import Path
 
+_VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
 _KIND_BY_SUFFIX = {
     **dict.fromkeys((".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac"), "audio"),
     **dict.fromkeys((".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"), "image"),
-    **dict.fromkeys((".jfif", ".heic", ".avif"), "image"),
+    **dict.fromkeys((".jfif", ".heic", ".avif", *_VIDEO_SUFFIXES), "image"),
 }
 _CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
@@ -24,6 +25,10 @@ def media_files(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in sorted(names) if name[0] != ".")
         found += [path for path in paths if kind_of(path)]
     return found
+
+
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in _VIDEO_SUFFIXES
 
 
 def kind_of(path: Path) -> str | None:

@@ -9,6 +9,7 @@ from edgesift_proto.errors import EdgesiftError
 
 RECALL = 0.95
 EVENT_RATE = 0.01
+MAX_DROP = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Columns:
     split: str | None = None
     group_pattern: str | None = None
     ignore_labels: bool = False
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

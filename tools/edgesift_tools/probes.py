@@ -21,11 +21,12 @@ def choose_probes(examples: Array, runtimes: Mapping[str, Runtime], step: float)
     Patterns are drawn from the pooled values of `examples`, so they are in range and yet hold no sample.
     """
     random = np.random.default_rng(0)
+    distinct, usual = np.unique(examples), np.median(examples)
     found: dict[float, tuple[tuple[float, ...], float]] = {}
     for _ in range(_CANDIDATES):
-        values = random.choice(examples.reshape(-1), _PATTERN_LENGTH)
-        calmer = values.mean() + (values - values.mean()) * random.uniform(0.1, 1.5)
-        pattern = tuple(round(float(value), 3) for value in calmer)
+        values = random.choice(distinct, _PATTERN_LENGTH)
+        calmer = usual + (values - usual) * 10 ** random.uniform(-2, 0)
+        pattern = tuple(float(f"{value:.3g}") for value in calmer)
         scores = [run(probe_input(pattern, examples.shape[1:])) for run in runtimes.values()]
         found[scores[0]] = pattern, max(scores) - min(scores)
     ordered = sorted(found)

@@ -12,7 +12,7 @@ from edgesift_proto.arrays import Array
 
 
 class Shelf:
-    """A growing list of arrays of one shape. The file is private to this object, and vanishes with it."""
+    """A growing list of arrays. The file is private to this object, and vanishes with it."""
 
     def __init__(self, items: Iterable[Array] = ()) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -29,7 +29,7 @@ class Shelf:
             self.append(item)
 
     def append(self, item: Array) -> None:
-        item = np.asarray(item, order="C")
+        item = np.asarray(item, object if isinstance(item, str) else None, order="C")
         self._file.seek(self._ends[-1])
         self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item, protocol=5)))
         content = str(item.tolist()).encode(errors="replace") if item.dtype == object else item.tobytes()

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
-import torch
 
 from edgesift_proto.bundle import PathLike
-from edgesift_proto.errors import DataError, EdgesiftError
+from edgesift_proto.errors import DataError
 from edgesift_tools import calibration
 from edgesift_tools.data.checking import checked
 from edgesift_tools.data.dataset import Dataset
@@ -16,10 +15,10 @@ from edgesift_tools.data.labels import aligned, choose_targets
 from edgesift_tools.data.sources import read_data
 from edgesift_tools.data.splits import split
 from edgesift_tools.kinds import KINDS
-from edgesift_tools.options import Columns, TeacherOptions
-from edgesift_tools.progress import each_of, say
+from edgesift_tools.options import Columns
+from edgesift_tools.progress import say
 from edgesift_tools.scoring import cloud_answers
-from edgesift_tools.shelf import Shelf
+from edgesift_tools.teachers.own import check_against_labels
 from edgesift_tools.teachers.teacher import Teacher
 from edgesift_tools.threshold import Truth, check_enough
 
@@ -43,10 +42,7 @@ class Task:
 
 
 def read_checked(source: PathLike, columns: Columns | None, kind: str | None = None) -> Dataset:
-    """The readable rows of DATA, which must be of `kind` if that is given."""
-    data = read_data(source, columns)
-    if kind not in (None, data.kind):
-        raise DataError(f"{source} holds {data.kind} samples, where {kind} samples are needed")
+    data = read_data(source, columns, kind)
     return checked(data, KINDS[data.kind].content)
 
 
@@ -58,67 +54,67 @@ def with_truth(data: Dataset, teacher: Teacher, targets: Sequence[str]) -> tuple
     return data.with_columns(label=answers, target=answers.isin(targets)), "teacher"
 
 
-def set_task(
+def task_for(
+    data: Dataset, teacher: Teacher, targets: Sequence[str], background: Sequence[str], recall: float, uncertified: bool
+) -> Task:
+    """With the user's own cloud model."""
+    chosen = choose_targets(teacher.spec.labels, targets, background)
+    data, against = with_truth(data, teacher, chosen)
+    if against == "labels":
+        check_against_labels(teacher, data.where(~data.rows.split.isin(("val", "test"))))
+    task = Task(_parted(data, recall, uncertified), chosen, teacher, against, recall, not uncertified)
+    return _calibrated(task) if against == "labels" else task
+
+
+def task_from_labels(
     data: Dataset,
+    encoder: str | None,
     targets: Sequence[str],
     background: Sequence[str],
-    own_teacher: PathLike | torch.nn.Module | None,
-    teacher_options: TeacherOptions | None,
-    encoder: str | None,
     recall: float,
     uncertified: bool,
 ) -> Task:
-    """Everything that can be refused is refused here, before anything is trained."""
-    teacher = None
-    against: Truth = "labels"
-    if own_teacher is None:
-        if teacher_options not in (None, TeacherOptions()):
-            raise EdgesiftError("--labels, --multilabel and the preprocessing options describe a --teacher; name one")
-        classes = sorted(set(data.rows.label) - {""})
-        if not classes:
-            raise DataError("the data has no labels; put it in class folders, add a `label` column, or pass --teacher")
-        chosen = choose_targets(classes, targets, background)
-        data = aligned(data, classes, chosen)
-    else:
-        from edgesift_tools.teachers.own import own
+    """With a cloud model that is trained here, after everything that can be refused has been."""
+    classes = sorted(set(data.rows.label) - {""})
+    if not classes:
+        raise DataError("the data has no labels; put it in class folders, add a `label` column, or pass --teacher")
+    chosen = choose_targets(classes, targets, background)
+    data = _parted(aligned(data, classes, chosen), recall, uncertified)
+    labelled = _fitting(data.where(data.rows.label != ""))
+    if absent := sorted(set(chosen) - set(labelled.rows.label)):
+        raise DataError(f"the target {absent[0]!r} has no training rows")
+    if labelled.rows.target.all():
+        raise DataError("the labelled training rows hold no background")
+    KINDS[data.kind].check(labelled)
+    teacher = KINDS[data.kind].make_teacher(labelled, encoder)
+    return _calibrated(Task(data, chosen, teacher, "labels", recall, not uncertified))
 
-        if encoder:
-            raise EdgesiftError("--encoder is for a cloud model that edgesift trains; it cannot go with --teacher")
-        teacher = own(own_teacher, teacher_options or TeacherOptions(), data)
-        chosen = choose_targets(teacher.spec.labels, targets, background)
-        data, against = with_truth(data, teacher, chosen)
 
+def _parted(data: Dataset, recall: float, uncertified: bool) -> Dataset:
     data = split(data, recall)
-    fitting = _fitting(data)
-    say(", ".join(f"{count} rows to {part}" for part, count in _part_sizes(data).items()) + ".")
+    say(
+        "{} rows to train, {} to certify and {} to test.".format(
+            *(len(data.part(each)) for each in ("train", "val", "test"))
+        )
+    )
     if not uncertified:
         check_enough(data.part("val"), recall)
-    if not fitting.rows.target.any() or fitting.rows.target.all():
-        raise DataError(f"the training rows hold no {'background' if fitting.rows.target.any() else 'targets'}")
-
-    if teacher is None:
-        labelled = fitting.where(fitting.rows.label != "")
-        if absent := sorted(set(chosen) - set(labelled.rows.label)):
-            raise DataError(f"the target {absent[0]!r} has no training rows")
-        teacher = KINDS[data.kind].make_teacher(labelled, encoder)
-    task = Task(data, chosen, teacher, against, recall, not uncertified)
-    return replace(task, teacher=_calibrated(task)) if against == "labels" else task
+    is_target = _fitting(data).rows.target
+    if not is_target.any() or is_target.all():
+        raise DataError(f"the training rows hold no {'background' if is_target.any() else 'targets'}")
+    return data
 
 
 def _fitting(data: Dataset) -> Dataset:
     return data.where((data.rows.split == "train") & ~data.rows.held_out)
 
 
-def _part_sizes(data: Dataset) -> dict[str, int]:
-    return {use: len(data.part(part)) for part, use in (("train", "train"), ("val", "certify"), ("test", "test"))}
-
-
-def _calibrated(task: Task) -> Teacher:
+def _calibrated(task: Task) -> Task:
     teacher, kind = task.teacher, KINDS[task.data.kind]
     rows = task.held_out.where(task.held_out.rows.label.isin(teacher.spec.labels))
     if not len(rows) or teacher.spec.multilabel:
-        return teacher
-    windows = Shelf(each_of(rows, lambda sample: kind.excerpts(teacher.spec.input, sample)[0], "Calibrating"))
+        return task
+    windows = kind.first_windows(teacher.spec.input, rows)
     truth = np.array([teacher.spec.labels.index(label) for label in rows.rows.label])
     temperature = calibration.temperature(teacher.teach(windows)[0], truth)
-    return replace(teacher, spec=msgspec.structs.replace(teacher.spec, temperature=temperature))
+    return replace(task, teacher=replace(teacher, spec=msgspec.structs.replace(teacher.spec, temperature=temperature)))

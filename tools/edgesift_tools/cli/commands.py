@@ -10,7 +10,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgesift_tools.options import Columns, TeacherOptions
-from edgesift_tools.report.summary import aligned_lines, size_text, summary
+from edgesift_tools.report.summary import aligned_lines, quantization_summary, size_text, summary
 
 if TYPE_CHECKING:
     from edgesift_tools.report.figures import Report
@@ -31,6 +31,15 @@ def build(arguments: Namespace) -> None:
     given = _given(arguments)
     report = build(columns=_take(given, Columns), teacher_options=_take(given, TeacherOptions), **given)
     _show(report, arguments)
+
+
+def quantize(arguments: Namespace) -> None:
+    from edgesift_tools.quantize import quantize
+
+    _unwind_on_termination()
+    given = _given(arguments)
+    result = quantize(columns=_take(given, Columns), teacher_options=_take(given, TeacherOptions), **given)
+    print(_json(result) if arguments.json else quantization_summary(result))
 
 
 def certify(arguments: Namespace) -> None:
@@ -105,10 +114,14 @@ def _take(given: dict[str, Any], options: type[T]) -> T:
     )
 
 
-def _show(report: "Report", arguments: Namespace) -> None:
+def _json(value: object) -> str:
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(report)) if arguments.json else summary(report))
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def _show(report: "Report", arguments: Namespace) -> None:
+    print(_json(report) if arguments.json else summary(report))
     if "out" in arguments and not arguments.json:
         print(*aligned_lines({"report": os.path.join(arguments.out, "report.html")}))  # noqa: PTH118
 

@@ -2,9 +2,9 @@
 
 import argparse
 from importlib import metadata
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from edgesift_tools.options import EVENT_RATE, RECALL
+from edgesift_tools.options import EVENT_RATE, MAX_DROP, RECALL
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,9 +37,24 @@ def parser() -> argparse.ArgumentParser:
     build.add_argument("--tune", dest="tune_minutes", type=float, metavar="MINUTES", help="search for a better recipe")
     build.add_argument("--steps", type=int, metavar="N", help="the filter's training steps")
     build.add_argument("--seed", type=int, metavar="N", help="default: 0")
+    build.add_argument("--teacher", metavar="MODEL", help="an ONNX file, or a Hugging Face classifier's name or folder")
+    build.add_argument(
+        "--quantize-teacher", action="store_true", help="serve it in INT8, if that is faster and as right"
+    )
     _add_teacher(build)
     _add_columns(build)
     _add_json(build)
+
+    quantize = command(
+        "quantize", "Quantize a float ONNX model to INT8; with targets, certify it as a filter.", "model"
+    )
+    quantize.add_argument("--data", required=True, help=_POSITIONALS["data"])
+    quantize.add_argument("--out", required=True, metavar="DIR", help="the new folder to write")
+    quantize.add_argument(
+        "--max-drop", type=float, metavar="POINTS", help=f"the accuracy to lose; default: {MAX_DROP:g}"
+    )
+    for add in (_add_targets, _add_certificate, _add_teacher, _add_columns, _add_json):
+        add(quantize)
 
     certify = command("certify", "Write a new bundle whose threshold is set on other data.", "bundle", "data")
     certify.add_argument("--out", required=True, metavar="NEW", help="the new folder to write")
@@ -59,7 +74,9 @@ def parser() -> argparse.ArgumentParser:
     serve.add_argument("--insecure", action="store_true", help="allow an address that is not loopback")
 
     run = command("run", "Score samples, and send the candidates to a server.", "bundle")
-    run.add_argument("inputs", nargs="+", metavar="INPUT", help="files or folders")
+    run.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="files or folders; texts, or rows as JSON; - for lines of those"
+    )
     run.add_argument("--server", metavar="HOST:PORT", help="without one, only the filter runs")
     run.add_argument("--runtime", help="litert, onnx or tflite-runtime; default: the fastest one installed")
     run.add_argument("--ca", metavar="FILE", help="the certificate to check the server's against")
@@ -69,7 +86,8 @@ def parser() -> argparse.ArgumentParser:
 
 
 _POSITIONALS = {
-    "data": "a folder, or a CSV, TSV, JSON Lines or Parquet file",
+    "data": "a folder, a video, or a CSV, TSV, JSON Lines, Parquet, .npy or .npz file",
+    "model": "an ONNX file",
     "bundle": "a folder that `edgesift build` wrote",
 }
 
@@ -110,8 +128,7 @@ def _add_certificate(command: argparse.ArgumentParser) -> None:
 
 
 def _add_teacher(command: argparse.ArgumentParser) -> None:
-    group: Any = command.add_argument_group("your own cloud model")
-    group.add_argument("--teacher", metavar="MODEL", help="an ONNX file, or a Hugging Face classifier's name or folder")
+    group = command.add_argument_group("your own model")
     group.add_argument("--labels", metavar="FILE", help="its classes in order: one a line, or JSON")
     group.add_argument("--multilabel", action="store_true", help="each output is a yes or no of its own")
     group.add_argument(
@@ -130,4 +147,8 @@ def _add_columns(command: argparse.ArgumentParser) -> None:
     for role in ("path", "text", "label", "key", "group", "time", "split"):
         group.add_argument(f"--{role}-column", dest=role, metavar="NAME", help=f"default: {role}")
     group.add_argument("--group-pattern", metavar="REGEX", help="finds each file's group in its name")
+    group.add_argument("--drop-column", dest="drop", action="append", metavar="NAME", help="leave a column out")
+    group.add_argument(
+        "--keep-column", dest="keep", action="append", metavar="NAME", help="use one that tells the label"
+    )
     group.add_argument("--ignore-labels", action="store_true", help="go by the cloud model's answers")

@@ -21,6 +21,8 @@ class Dataset:
     samples: Sequence[Any]
     # The keys of the rows that were left out because they cannot be read.
     broken: tuple[str, ...] = ()
+    # Columns, in folded case, that the user wants used even if they give the label away.
+    kept_columns: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,6 +45,10 @@ class Dataset:
             return self
         place_in_class = self.rows.sort_values("digest", kind="stable").groupby("label").cumcount()
         return self.where(self.rows.index.isin(place_in_class.sort_values(kind="stable").index[:count]))
+
+    def sample(self, count: int) -> "Dataset":
+        """A repeatable choice of rows in which every row has the same chance: digests are in no order."""
+        return self.where(self.rows.digest.rank(method="first") <= count)
 
     @property
     def groups(self) -> pd.Series | None:

@@ -8,21 +8,30 @@ import pandas as pd
 
 from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import DataError, listing, suggestion
+from edgesift_tools.data.arrays import read_arrays
+from edgesift_tools.data.cells import Cells
 from edgesift_tools.data.dataset import ROLES, Dataset, new_rows
 from edgesift_tools.data.folders import main_kind, read_folder
 from edgesift_tools.data.splits import SPLIT_NAMES
 from edgesift_tools.data.tables import read_table, time_order
+from edgesift_tools.data.videos import with_frames
+from edgesift_tools.media import is_video, kind_of
 from edgesift_tools.options import Columns
 from edgesift_tools.progress import say
 
 
-def read_data(source: PathLike, columns: Columns | None = None) -> Dataset:
+def read_data(source: PathLike, columns: Columns | None = None, kind: str | None = None) -> Dataset:
+    """The data must be of `kind`, if that is given."""
     path, columns = Path(source), columns or Columns()
     if not path.exists():
         raise DataError(f"there is no file or folder at {path}")
-    data = read_folder(path) if path.is_dir() else _read_listing(path, columns)
+    data = _read(path, columns)
+    if kind not in (None, data.kind):
+        raise DataError(f"{source} holds {data.kind} samples, where {kind} samples are needed")
     if columns.group_pattern:
         data = data.with_columns(group=_groups_in_names(data.rows.key.tolist(), columns.group_pattern))
+    if data.kind == "image":
+        data = with_frames(data)
     if columns.ignore_labels:
         data = data.with_columns(label="")
     splits = data.rows.split.str.casefold().map(SPLIT_NAMES | {"": ""})
@@ -31,23 +40,54 @@ def read_data(source: PathLike, columns: Columns | None = None) -> Dataset:
     return data.with_columns(split=splits, label=_one_spelling(data.rows.label), group=data.rows.group.str.casefold())
 
 
+def _read(path: Path, columns: Columns) -> Dataset:
+    if path.is_dir():
+        return read_folder(path)
+    if is_video(path):
+        return Dataset("image", new_rows(1, key=path.name), [path])
+    return read_arrays(path) if path.suffix.lower() in (".npy", ".npz") else _read_listing(path, columns)
+
+
 def _read_listing(path: Path, columns: Columns) -> Dataset:
     table = read_table(path)
-    found = {}
-    for role in ("path", "text", *ROLES):
-        asked = getattr(columns, role)
-        name = next((name for name in table if name.casefold() == (asked or role).strip().casefold()), None)
-        if name is not None:
-            found[role] = table.pop(name)
-        elif asked:
-            raise DataError(f"{path} has no column {asked!r}; {suggestion(asked, table.columns)}")
+    spelled = {name.casefold(): name for name in table}
+
+    def named(asked: str) -> str:
+        if asked.strip().casefold() not in spelled:
+            raise DataError(f"{path} has no column {asked!r}; {suggestion(asked, spelled.values())}")
+        return str(spelled[asked.strip().casefold()])
+
+    table = table.drop(columns=[named(name) for name in columns.drop])
+    chosen = {role: named(asked) for role in ("path", "text", *ROLES) if (asked := getattr(columns, role))}
+    usual = {
+        role: spelled[role]
+        for role in ("path", "text", *ROLES)
+        if role in spelled and spelled[role] not in chosen.values()
+    }
+    names = {role: name for role, name in (usual | chosen).items() if name in table}
+    found = {role: table[name] for role, name in names.items()}
     if "time" in found:
         found["time"] = time_order(found["time"])
-    if "path" not in found:
-        raise DataError(f"{path} has no `path` column; name it with --path-column (there are: {listing(table, 20)})")
-    names = found["path"].str.replace("\\", "/")
-    paths = [path.parent / name for name in names]
-    return Dataset(main_kind(paths, path), new_rows(len(paths), **{"key": names} | found), paths)
+
+    if "path" in found and "text" not in chosen:
+        files = found["path"].str.replace("\\", "/")
+        paths = [path.parent / name for name in files]
+        return Dataset(main_kind(paths, path), new_rows(len(paths), **{"key": files} | found), paths)
+    rows = new_rows(len(table), **{"key": "row " + pd.Series(range(1, len(table) + 1)).astype(str)} | found)
+    if "text" in found:
+        return Dataset("text", rows, found["text"].tolist())
+    features = table.drop(columns=list(names.values()))
+    if not features.shape[1]:
+        raise DataError(f"{path} has no `path` column, no `text` column and no features; it has: {listing(table)}")
+    for name in features:
+        first = features[name].head(100)
+        if all(kind_of(Path(cell)) for cell in first):
+            raise DataError(f"the column {name!r} holds file names; pass --path-column {name!r}, or --drop-column")
+        if first.str.count(" ").median() >= 3 and first.nunique() > 0.9 * len(first):
+            raise DataError(f"the column {name!r} holds free text; pass --text-column {name!r}, or --drop-column")
+    return Dataset(
+        "table", rows, Cells(features), kept_columns=frozenset(named(name).casefold() for name in columns.keep)
+    )
 
 
 def _groups_in_names(keys: Sequence[str], pattern: str) -> list[str]:

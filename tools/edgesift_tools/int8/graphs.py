@@ -29,4 +29,5 @@ def readers(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
 def inferred(model: onnx.ModelProto) -> dict[str, onnx.TypeProto.Tensor]:
     """The type and shape of every tensor for which they can be worked out."""
     graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
-    return {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
+    values = (*graph.input, *graph.value_info, *graph.output)
+    return {value.name: value.type.tensor_type for value in values if value.type.HasField("tensor_type")}

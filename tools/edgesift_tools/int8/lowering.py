@@ -33,10 +33,14 @@ class _Value:
 
 
 def to_tflite(model: onnx.ModelProto) -> bytes:
-    """The model for a batch of one."""
+    """The model's first output of floats, for a batch of one."""
     single = onnx.ModelProto()
     single.CopyFrom(model)
-    for value in (*single.graph.input, *single.graph.output):
+    graph = single.graph
+    output = next(each.name for each in graph.output if each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT)
+    del graph.output[:]
+    graph.output.add(name=output)
+    for value in graph.input:
         value.type.tensor_type.shape.dim[0].dim_value = 1
     return _Lowering(single).result
 
@@ -54,7 +58,7 @@ class _Lowering:
         inputs = {}
         for value in graph.input:
             inputs[value.name] = self._new(value.name, nhwc=False).index
-        for node in graph.node:
+        for node in _needed(graph):
             if node.op_type == "DequantizeLinear" and node.input[0] in self._constants:
                 self._stored[node.output[0]] = self._constants[node.input[0]], self._constants[node.input[1]]
             elif node.op_type in ("QuantizeLinear", "DequantizeLinear"):
@@ -213,6 +217,19 @@ class _Lowering:
         name = {"Relu": "RELU", "Sigmoid": "LOGISTIC", "HardSwish": "HARD_SWISH"}[node.op_type]
         self._file.operator(name, [source.index], self._new(node.output[0], source.nhwc).index)
 
+    def hard_sigmoid(self, node: onnx.NodeProto) -> None:
+        """TFLite has none. An add does the clamping by saturating, and a multiplication only relabels its levels."""
+        settings = graphs.attributes(node)
+        slope, offset = settings.get("alpha", 0.2), settings.get("beta", 0.5)
+        source = self._input(node.input[0])
+        result = self._new(node.output[0], source.nhwc)
+        clamped = self._tensor(source.shape, Grid(result.grid.scale / slope, result.grid.zero_point), source.nhwc)
+        shift, gain = (
+            self._file.constant(np.array([127], np.int8), np.array([each / 127])) for each in (offset / slope, slope)
+        )
+        self._file.operator("ADD", [source.index, shift], clamped.index, "AddOptions")
+        self._file.operator("MUL", [clamped.index, gain], result.index, "MulOptions")
+
     def softmax(self, node: onnx.NodeProto) -> None:
         source = self._input(node.input[0], nhwc=False)
         if graphs.attributes(node).get("axis", -1) not in (-1, len(source.shape) - 1):
@@ -239,6 +256,16 @@ class _Lowering:
             self._file.operator("TRANSPOSE", indices, self._new(node.output[0], nhwc=False).index, "TransposeOptions")
 
 
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that the output's values come from. Those that only work out a shape are not among them."""
+    wanted, nodes = {graph.output[0].name}, []
+    for node in reversed(graph.node):
+        if wanted & set(node.output):
+            nodes.append(node)
+            wanted.update(node.input[:1] if node.op_type == "Reshape" else node.input)
+    return nodes[::-1]
+
+
 def _held(shape: tuple[int, ...], nhwc: bool) -> tuple[int, ...]:
     return tuple(shape[axis] for axis in _TO_NHWC) if nhwc else shape
 
@@ -251,11 +278,12 @@ def _same_order(shape: tuple[int, ...]) -> bool:
 _OPERATORS: dict[str, Callable[[_Lowering, onnx.NodeProto], None]] = {
     "Conv": _Lowering.convolution,
     **dict.fromkeys(("Softmax", "LogSoftmax"), _Lowering.softmax),
+    "HardSigmoid": _Lowering.hard_sigmoid,
     "Transpose": _Lowering.transpose,
     **dict.fromkeys(("Gemm", "MatMul"), _Lowering.dense),
     **dict.fromkeys(("MaxPool", "AveragePool"), _Lowering.pool),
     **dict.fromkeys(("GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax"), _Lowering.reduction),
     **dict.fromkeys(("Add", "Sub", "Mul"), _Lowering.arithmetic),
     **dict.fromkeys(("Relu", "Sigmoid", "HardSwish"), _Lowering.activation),
-    **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze"), _Lowering.reshape),
+    **dict.fromkeys(("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze"), _Lowering.reshape),
 }

@@ -12,7 +12,17 @@ from edgesift_tools.int8.scales import Grid, weight_scales
 
 WEIGHTED = ("Conv", "Gemm", "MatMul")
 # These only move or select values, so their output keeps their input's grid.
-GRID_KEEPING = ("MaxPool", "GlobalMaxPool", "ReduceMax", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze")
+GRID_KEEPING = (
+    "MaxPool",
+    "GlobalMaxPool",
+    "ReduceMax",
+    "Identity",
+    "Reshape",
+    "Flatten",
+    "Transpose",
+    "Squeeze",
+    "Unsqueeze",
+)
 
 
 def quantized(model: onnx.ModelProto, grids: Mapping[str, Grid], keep_float: Collection[str] = ()) -> onnx.ModelProto:
@@ -38,6 +48,12 @@ def clamp_range(node: onnx.NodeProto, constants: Mapping[str, Array]) -> tuple[f
 def channel_axis(node: onnx.NodeProto) -> int:
     """The axis of a layer's weights along which its outputs lie."""
     return 0 if node.op_type == "Conv" or graphs.attributes(node).get("transB") else 1
+
+
+def rounded_weights(weights: Array, bias: Array, source: Grid, result: Grid) -> tuple[Array, Array]:
+    """The INT8 weights and their scales, for weights whose outputs lie along the first axis."""
+    scales = weight_scales(np.abs(weights).reshape(len(weights), -1).max(1), bias, source, result)
+    return np.rint(weights.T / scales).T.astype(np.int8), scales
 
 
 class _Writer:
@@ -107,12 +123,11 @@ class _Writer:
 
     def _quantize_weights(self, node: onnx.NodeProto, source: Grid, result: Grid) -> None:
         axis = channel_axis(node)
-        weights = np.moveaxis(self._constants[node.input[1]], axis, -1)
+        weights = np.moveaxis(self._constants[node.input[1]], axis, 0)
         has_bias = len(node.input) > 2
-        bias = self._constants[node.input[2]].reshape(-1) if has_bias else np.zeros(weights.shape[-1], np.float32)
-        scales = weight_scales(np.abs(weights).reshape(-1, len(bias)).max(0), bias, source, result)
-        levels = np.moveaxis(np.rint(weights / scales), -1, axis).astype(np.int8)
-        node.input[1] = self._stored(axis, levels, scales, np.zeros(len(scales), np.int8))
+        bias = self._constants[node.input[2]].reshape(-1) if has_bias else np.zeros(len(weights), np.float32)
+        levels, scales = rounded_weights(weights, bias, source, result)
+        node.input[1] = self._stored(axis, np.moveaxis(levels, 0, axis), scales, np.zeros(len(scales), np.int8))
         if has_bias:
             bias_scales = scales * np.float32(source.scale)
             node.input[2] = self._stored(0, np.rint(bias.astype(float) / bias_scales).astype(np.int32), bias_scales)

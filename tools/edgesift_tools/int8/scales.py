@@ -44,6 +44,11 @@ class Grid:
 
 # TFLite allows no other.
 LOG_SOFTMAX_GRID = Grid(1 / 16, 255)
+# Scores run from about -14 to 14; a range taken from the data would collapse around the common class. The step is
+# 9/5 of a log softmax's, so that the difference of the two is never a tie.
+SCORE_GRID = Grid(float(np.float32(9 / 80)), 128)
+# Holds the device's centred pixels exactly.
+PIXEL_GRID = Grid(1 / 64, 128)
 
 
 def fitted_grid(values: Array, low: float, high: float) -> Grid:

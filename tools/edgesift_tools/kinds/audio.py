@@ -19,8 +19,6 @@ from edgesift_proto.kinds.audio import AudioInput
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
-from edgesift_tools.progress import each_of
-from edgesift_tools.shelf import Shelf
 from edgesift_tools.student import sounds
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
@@ -48,7 +46,7 @@ class AudioKind(Kind):
 
         name, spec = encoder or _ENCODER, window_for(train, _RATE)
         model = SpeechEncoder(name, spec)
-        windows = Shelf(each_of(train, lambda sample: self.excerpts(spec, sample)[0], "Reading the clips"))
+        windows = self.first_windows(spec, train)
         labels = train.rows.label.tolist()
         # Each alteration follows from the clip's content, so the cache still has it when other clips change.
         by_digest = sorted(range(len(windows)), key=windows.digests.__getitem__)
@@ -59,7 +57,7 @@ class AudioKind(Kind):
         return transfer(model, name, windows, labels)
 
     def own_input(self, declared: ModelInput, options: TeacherOptions, data: Dataset) -> tuple[AudioInput, None]:
-        *others, length = declared.shape or (0,)
+        *others, length = declared.single_shape() or (0,)
         if length == 0 or set(others) - {1}:
             raise EdgesiftError(
                 f"an audio teacher must take a mono waveform, not {list(declared.shape)}; bind its features in"
@@ -70,7 +68,7 @@ class AudioKind(Kind):
         return AudioInput(options.sample_rate, length) if length else window_for(data, options.sample_rate), None
 
     def module_input(self, options: TeacherOptions, data: Dataset) -> tuple[int, ...]:
-        return (self.own_input(ModelInput((None,), False), options, data)[0].window_samples,)
+        return (self.own_input(ModelInput((None,)), options, data)[0].window_samples,)
 
     def excerpts(self, spec: AudioInput, sample: Any) -> Array:
         """The loudest window, centred on its sound, and then the windows that tile the rest of a long clip."""

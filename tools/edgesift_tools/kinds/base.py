@@ -9,10 +9,13 @@ import numpy as np
 import optuna
 
 from edgesift_proto.arrays import Array
+from edgesift_proto.errors import EdgesiftError
 from edgesift_proto.kinds import AnyInput
 from edgesift_proto.manifests import AnyFeed
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.options import TeacherOptions
+from edgesift_tools.progress import each_of
+from edgesift_tools.shelf import Shelf
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
 from edgesift_tools.teachers.teacher import Teacher
@@ -28,10 +31,16 @@ class Preview:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """What a user's ONNX model declares: its shape without the batch axis, with None where it is open."""
+    """What a user's ONNX model declares: the first input's shape without the batch axis, with None where it is open."""
 
     shape: tuple[int | None, ...]
-    takes_bytes: bool
+    takes_bytes: bool = False
+    names: tuple[str, ...] = ("input",)
+
+    def single_shape(self) -> tuple[int | None, ...]:
+        if len(self.names) != 1:
+            raise EdgesiftError(f"the model has {len(self.names)} inputs, and must have one")
+        return self.shape
 
 
 class Kind(ABC):
@@ -42,10 +51,15 @@ class Kind(ABC):
     most_rows: int
     # What the simple heuristic in the report looks at.
     plain_features_name: str
+    # Files that must stand beside a user's ONNX model.
+    companions: tuple[str, ...] = ()
 
     @abstractmethod
     def content(self, sample: Any) -> bytes:
         """What is equal in duplicates. Raises `SampleError` for a broken sample."""
+
+    def check(self, train: Dataset) -> None:  # noqa: B027
+        """Refuses labelled rows that would teach the wrong thing."""
 
     @abstractmethod
     def make_teacher(self, train: Dataset, encoder: str | None) -> Teacher:
@@ -64,8 +78,16 @@ class Kind(ABC):
         windows: Array = spec.windows(spec.decode(sample))
         return windows
 
+    def first_windows(self, spec: Any, data: Dataset) -> Shelf:
+        """For each row, the window that its label holds for."""
+        return Shelf(each_of(data, lambda sample: self.excerpts(spec, sample)[0], "Reading the samples"))
+
     def blanks(self, spec: Any, count: int, random: np.random.Generator) -> Iterable[Array]:
         """Made-up windows in which nothing happens, which every filter must reject."""
+        return ()
+
+    def inventions(self, windows: Shelf, random: np.random.Generator) -> Iterable[Array]:
+        """New windows made from the real ones, for the teacher to label."""
         return ()
 
     @abstractmethod

@@ -17,8 +17,6 @@ from edgesift_proto.manifests import PixelFeed
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
-from edgesift_tools.progress import each_of
-from edgesift_tools.shelf import Shelf
 from edgesift_tools.student import photos
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
@@ -41,11 +39,10 @@ class ImageKind(Kind):
         from edgesift_tools.teachers.transfer import transfer
 
         model = PictureEncoder(encoder or _ENCODER)
-        windows = Shelf(each_of(train, lambda sample: self.excerpts(model.spec, sample)[0], "Reading the photos"))
-        return transfer(model, encoder or _ENCODER, windows, train.rows.label.tolist())
+        return transfer(model, encoder or _ENCODER, self.first_windows(model.spec, train), train.rows.label.tolist())
 
     def own_input(self, declared: ModelInput, options: TeacherOptions, data: Dataset) -> tuple[ImageInput, PixelFeed]:
-        shape = declared.shape
+        shape = declared.single_shape()
         if len(shape) != 3:
             raise EdgesiftError(f"a picture model takes four axes, and the teacher takes {len(shape) + 1}")
         fitting = {layout: shape[axis] for layout, axis in (("nchw", 0), ("nhwc", 2)) if shape[axis] in (1, 3)}

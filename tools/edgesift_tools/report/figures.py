@@ -96,6 +96,8 @@ class Report:
     worst_misses: list[Mistake]
     worst_false_forwards: list[Mistake]
     runtimes: list[RuntimeFigures]
+    column_importance: dict[str, float]
+    unused_columns: list[str]
 
 
 def measure(bundle: OpenedBundle, data: Dataset, float_filter: Runtime | None = None) -> Dataset:
@@ -128,7 +130,7 @@ def report_of(bundle: OpenedBundle, measured: Dataset, part: Rows, against: Trut
         if column in rows and len(targets) and len(others)
     ]
     edges = np.histogram_bin_edges(np.append(rows.score, manifest.threshold), 40)
-    groups = _shares(targets[targets.group != ""], "group")
+    groups = [each for each in _shares(targets[targets.group != ""], "group") if each.forwarded < each.targets]
     return Report(
         name=manifest.name,
         id=manifest.id,
@@ -161,6 +163,8 @@ def report_of(bundle: OpenedBundle, measured: Dataset, part: Rows, against: Trut
         worst_misses=_mistakes(targets[~targets.forward].nsmallest(_WORST, "score")),
         worst_false_forwards=_mistakes(others[others.forward].nlargest(_WORST, "score")),
         runtimes=runtime_figures(bundle.device_folder, manifest, rows),
+        column_importance=manifest.recipe.get("column_importance", {}),
+        unused_columns=manifest.recipe.get("unused_columns", []),
     )
 
 

@@ -11,7 +11,6 @@ from sklearn.preprocessing import StandardScaler
 from edgesift_proto.arrays import Array
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds import KINDS
-from edgesift_tools.progress import each_of
 
 _TRAINING_ROWS = 5000
 
@@ -23,10 +22,8 @@ def heuristic_scores(train: Dataset, rows: Dataset, spec: Any) -> pd.Series | No
         return None
 
     def features(data: Dataset) -> Array:
-        each = each_of(
-            data, lambda sample: kind.plain_features(spec, kind.excerpts(spec, sample)[0]), "Trying a heuristic"
-        )
-        return np.nan_to_num(np.array(list(each), np.float32))
+        each = [kind.plain_features(spec, window) for window in kind.first_windows(spec, data)]
+        return np.nan_to_num(np.array(each, np.float32))
 
     model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
     return pd.Series(model.fit(features(train), train.rows.target).decision_function(features(rows)), rows.rows.index)

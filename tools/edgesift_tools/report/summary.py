@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edgesift_tools.quantize import Quantized
     from edgesift_tools.report.figures import Report
 
 
@@ -24,6 +25,30 @@ def summary(report: "Report") -> str:
     if report.unreadable:
         lines["unreadable samples"] = f"{len(report.unreadable)}, left out"
     return "\n".join([f"{report.name} ({report.id}): {report.verdict}", *aligned_lines(lines)])
+
+
+def quantization_summary(result: "Quantized") -> str:
+    speedup = result.float_milliseconds / result.int8_milliseconds
+    speed = f"{speedup:.1f} times as fast" if speedup >= 1 else "INT8 is SLOWER here, and saves only size"
+    lines = {
+        "layers": f"{result.layers - len(result.float_layers)} of {result.layers} in INT8, by {result.calibration}",
+        "size": f"{size_text(result.float_bytes)} -> {size_text(result.int8_bytes)}",
+        "latency": f"{result.float_milliseconds:.3g} ms -> {result.int8_milliseconds:.3g} ms on one thread: {speed}",
+    }
+    for name, each in (("held-out", result.held_out), ("test", result.test)):
+        if each:
+            accuracy = f", accuracy {percent(each.float_accuracy)} -> {percent(each.int8_accuracy)}"
+            lines[f"{each.rows} {name} rows"] = f"agreement {percent(each.agreement)}" + accuracy * (
+                each.float_accuracy is not None
+            )
+    lines["model.tflite"] = (
+        f"{size_text(result.tflite_bytes)}, with model.onnx's answer on {percent(result.tflite_agreement)} of samples"
+        if result.tflite_bytes
+        else f"not written: {result.tflite_obstacle}"
+    )
+    return "\n".join(
+        ["From float to INT8:", *aligned_lines(lines), *([summary(result.bundle)] if result.bundle else [])]
+    )
 
 
 def aligned_lines(lines: dict[str, str]) -> list[str]:

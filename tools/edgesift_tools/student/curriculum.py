@@ -35,7 +35,10 @@ def lessons_for(
         truth += [classes.get(label, rest), *[rest] * (len(excerpts) - 1)]
     if len(set(windows.digests)) < 2:
         raise DataError("the training samples are all the same, so there is nothing to learn or to calibrate on")
-    windows.extend(kind.blanks(spec, max(_LEAST_BLANKS, int(_BLANK_SHARE * len(windows))), np.random.default_rng(0)))
+    blanks = max(_LEAST_BLANKS, int(_BLANK_SHARE * len(windows)))
+    windows.extend(list(kind.inventions(windows, np.random.default_rng(0))))
+    truth += [_UNKNOWN] * (len(windows) - len(truth))
+    windows.extend(kind.blanks(spec, blanks, np.random.default_rng(0)))
     for excerpts in _excerpts(kind, spec, negatives, "Reading the negatives") if negatives else ():
         windows.extend(excerpts)
     truth += [_BACKGROUND] * (len(windows) - len(truth))

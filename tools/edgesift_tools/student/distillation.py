@@ -11,7 +11,7 @@ from edgesift_proto.errors import EdgesiftError
 from edgesift_proto.limits import KB
 from edgesift_tools import hardware
 from edgesift_tools.student.export import file_size
-from edgesift_tools.student.lessons import Recipe, Student, Views
+from edgesift_tools.student.lessons import Lessons, Recipe, Student, Views
 from edgesift_tools.student.network import Network
 from edgesift_tools.student.quantization import prepare
 from edgesift_tools.student.training import Trainer, gentle_optimizer, usual_optimizer
@@ -33,19 +33,27 @@ def widest(make: Callable[[int], Network], widths: range, max_size: int) -> Netw
     return make(widths[low])
 
 
-def distil(network: Network, views: Views, recipe: Recipe, trainer: Trainer) -> None:
-    """Teaches the whole class distribution. Hints, one for each position, are asked of the last block but one."""
-    example = views(2).hints
-    width = network.blocks[-1].convs[-1].width if network.blocks else 1
-    guess_hints = nn.Linear(width, 1 if example is None else example.shape[-1])
-    model = nn.ModuleList([network, guess_hints]).to(hardware.device()).train()
+def distil(network: Network, lessons: Lessons, views: Views, recipe: Recipe, trainer: Trainer) -> None:
+    """Teaches the whole class distribution, and the one answer that counts once more.
+
+    Hints, one for each position, are asked of the last block but one.
+    """
+    draw = lessons.sampler()
+    example = views(draw(2)).hints
+    guess_hints = nn.Linear(network.blocks[-1].convs[-1].width, 1 if example is None else example.shape[-1])
+    model = nn.ModuleList([network.to(hardware.device()), guess_hints.to(hardware.device()), draw]).train()
 
     def loss() -> Tensor:
-        batch = views(recipe.batch).mixed(recipe.mix).to(hardware.device())
+        rows = draw(recipe.batch)
+        batch = views(rows).mixed(recipe.mix).to(hardware.device())
         with hardware.fast_math():
             maps = network.maps(batch.inputs)
             logits = network.logits(network.embed(maps[-1]))
-        total = functional.cross_entropy(logits, batch.wanted)
+        score, wanted = network.collapse(logits), batch.wanted[:, : network.targets].sum(1).clamp(0, 1)
+        draw.note(rows, (score.sigmoid() - wanted).abs())
+        total = functional.cross_entropy(logits, batch.wanted) + functional.binary_cross_entropy_with_logits(
+            score, wanted
+        )
         if batch.hints is not None:
             guessed = guess_hints(maps[-2].permute(0, 2, 3, 1).float())
             total = total + _HINT_WEIGHT * functional.mse_loss(guessed, batch.hints)
@@ -55,15 +63,16 @@ def distil(network: Network, views: Views, recipe: Recipe, trainer: Trainer) -> 
     network.eval()
 
 
-def to_int8(student: Student, recipe: Recipe, trainer: Trainer) -> Network:
+def to_int8(student: Student, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Network:
     """A copy of the network under fake quantization, trained to give the float network's answers.
 
     Where rounding leaves only noise, training can add more than it removes, and is then undone.
     """
-    guide = student.network.eval()
+    guide, draw = student.network.eval(), lessons.sampler()
     network = copy.deepcopy(guide)
     calibrating, judging = (
-        [student.views(32).inputs.to(hardware.device()) for _ in range(_CALIBRATION_SAMPLES // 32)] for _ in range(2)
+        [student.views(draw(32)).inputs.to(hardware.device()) for _ in range(_CALIBRATION_SAMPLES // 32)]
+        for _ in range(2)
     )
     prepare(network, calibrating, student.input_grid)
     untrained = copy.deepcopy(network)
@@ -74,7 +83,7 @@ def to_int8(student: Student, recipe: Recipe, trainer: Trainer) -> Network:
         )
 
     def loss() -> Tensor:
-        inputs = student.views(recipe.batch).inputs.to(hardware.device())
+        inputs = student.views(draw(recipe.batch)).inputs.to(hardware.device())
         with torch.no_grad():
             wanted = guide(inputs)
         logits = network(inputs)

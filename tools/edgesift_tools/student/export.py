@@ -2,14 +2,17 @@
 
 import copy
 from dataclasses import dataclass
+from pathlib import Path
 
 import onnx
 import torch
 from onnx import helper, numpy_helper
 
+from edgesift_proto.bundle import FILTER_ONNX, FILTER_TFLITE
+from edgesift_tools.int8.collapsing import score_nodes
 from edgesift_tools.int8.lowering import to_tflite
 from edgesift_tools.int8.qdq import quantized
-from edgesift_tools.int8.scales import LOG_SOFTMAX_GRID, Grid
+from edgesift_tools.int8.scales import Grid
 from edgesift_tools.student.layers import Conv, Point
 from edgesift_tools.student.network import Network
 
@@ -25,6 +28,11 @@ class FilterFiles:
     @property
     def size(self) -> int:
         return max(len(self.onnx), len(self.tflite))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        (folder / FILTER_ONNX).write_bytes(self.onnx)
+        (folder / FILTER_TFLITE).write_bytes(self.tflite)
 
 
 def export(network: Network) -> FilterFiles:
@@ -60,25 +68,16 @@ class _FloatGraph:
         value = self._pool(value, network)
         for conv in network.neck.convs:
             value = self._conv(value, conv)
-        self._collapse(value, network)
+        sides = (slice(network.targets), slice(network.targets, None))
+        targets, others = (self._node("Flatten", [self._conv(value, network.head, side)]) for side in sides)
+        nodes, _, grids = score_nodes(targets, others, _OPSET)
+        self._nodes += nodes
+        self.grids |= grids
 
         inputs = [helper.make_tensor_value_info("features", onnx.TensorProto.FLOAT, ["n", *network.input_shape])]
         outputs = [helper.make_tensor_value_info("score", onnx.TensorProto.FLOAT, ["n", 1])]
         graph = helper.make_graph(self._nodes, "filter", inputs, outputs, self._weights)
         self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
-
-    def _collapse(self, value: str, network: Network) -> None:
-        """INT8 has no log-sum-exp, but that equals the best logit less its log softmax, and INT8 has both."""
-        best_logits, best_shares = [], []
-        for classes in (slice(network.targets), slice(network.targets, None)):
-            logits = self._node("Flatten", [self._conv(value, network.head, classes)])
-            shares = self._node("LogSoftmax", [logits])
-            self.grids[shares] = LOG_SOFTMAX_GRID
-            best_logits.append(self._node("ReduceMax", [logits], axes=[1]))
-            best_shares.append(self._node("ReduceMax", [shares], axes=[1]))
-        margin, correction = self._mark(self._node("Sub", best_logits), network.score), self._node("Sub", best_shares)
-        self.grids[correction] = Grid(LOG_SOFTMAX_GRID.scale, 128)
-        self._nodes.append(helper.make_node("Sub", [margin, correction], [self._mark("score", network.score)]))
 
     def _pool(self, value: str, network: Network) -> str:
         if network.pooled_size() == (1, 1):

@@ -1,12 +1,12 @@
 """What a filter learns from, and the settings that it learns with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from edgesift_proto.arrays import Array
 from edgesift_proto.bundle import digest_of
@@ -16,6 +16,7 @@ from edgesift_tools.shelf import Shelf
 from edgesift_tools.student.network import Network
 
 _LEAST_TARGET_SHARE = 0.25
+_HARD_SHARE = 0.5
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
@@ -57,24 +58,32 @@ class Lessons:
 
     def sampler(self) -> "Sampler":
         best = self.wanted.argmax(1)
-        return Sampler.favouring_rare(best, best < self.targets)
+        return Sampler(best, best < self.targets)
 
 
-@dataclass(frozen=True)
-class Sampler:
-    cumulative: Tensor
+class Sampler(nn.Module):
+    """Draws rare classes more often than they occur, and targets a quarter of the time at least.
 
-    @classmethod
-    def favouring_rare(cls, classes: Tensor, is_target: Tensor | None = None) -> "Sampler":
-        """Rare classes are drawn more often than they occur, and targets make up a quarter at least."""
-        weights = classes.bincount()[classes].double() ** -0.5
-        share = 0 if is_target is None else float(weights[is_target].sum() / weights.sum())
+    Once it is told of errors, it also favours the rows that the filter gets wrong. That state is checkpointed.
+    """
+
+    errors: Tensor
+
+    def __init__(self, classes: Tensor, is_target: Tensor | None = None) -> None:
+        super().__init__()
+        self._weights = classes.bincount()[classes].double() ** -0.5
+        share = 0 if is_target is None else float(self._weights[is_target].sum() / self._weights.sum())
         if 0 < share < _LEAST_TARGET_SHARE:
-            weights[is_target] *= _LEAST_TARGET_SHARE / (1 - _LEAST_TARGET_SHARE) * (1 - share) / share
-        return cls(weights.cumsum(0) / weights.sum())
+            self._weights[is_target] *= _LEAST_TARGET_SHARE / (1 - _LEAST_TARGET_SHARE) * (1 - share) / share
+        self.register_buffer("errors", torch.ones(len(classes), dtype=torch.float64))
 
-    def __call__(self, count: int) -> Tensor:
-        return torch.searchsorted(self.cumulative[:-1], torch.rand(count, dtype=torch.float64))
+    def forward(self, count: int) -> Tensor:
+        ends = (self._weights * (1 + _HARD_SHARE * self.errors / self.errors.mean().clamp_min(1e-9))).cumsum(0)
+        return torch.searchsorted(ends[:-1] / ends[-1], torch.rand(count, dtype=torch.float64))
+
+    def note(self, rows: Tensor, errors: Tensor) -> None:
+        updated = self.errors[rows].lerp(errors.detach().cpu().double(), 0.2)
+        self.errors.scatter_reduce_(0, rows, updated, "amax", include_self=False)
 
 
 @dataclass(frozen=True)
@@ -100,8 +109,8 @@ class Batch:
 
 
 class Views(Protocol):
-    def __call__(self, count: int, /) -> Batch:
-        """Randomly drawn and randomly altered lessons, as the filter's inputs. Uses torch's random state."""
+    def __call__(self, rows: Tensor, /) -> Batch:
+        """Those lessons, randomly altered, as the filter's inputs. Uses torch's random state."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,8 @@ class Student:
     network: Network
     views: Views
     input_grid: Grid | None = None
+    # What training found out that the report should show. Saved with the recipe.
+    notes: dict[str, Any] = field(default_factory=dict)
 
 
 def as_tensor(array: Array) -> Tensor:

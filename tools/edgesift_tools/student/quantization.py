@@ -4,19 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from edgesift_proto.errors import DataError
-from edgesift_tools.int8.scales import Grid, addable, fitted_grid, odd_multiple
+from edgesift_tools.int8.observing import check_calibration
+from edgesift_tools.int8.scales import SCORE_GRID, Grid, addable, fitted_grid, odd_multiple
 from edgesift_tools.student.layers import Block, Conv, Point
 from edgesift_tools.student.network import Network
 
 _VALUES_PER_BATCH = 20_000
-# Scores run from about -14 to 14; a range taken from the data would collapse around the common class. The step is
-# 9/5 of a log softmax's, so that the difference of the two is never a tie.
-_SCORE_GRID = Grid(float(np.float32(9 / 80)), 128)
 # A channel that calibration hardly woke may still wake in the field, so its gain is bounded.
 _LARGEST_GAIN = 16
 
@@ -24,7 +20,7 @@ _LARGEST_GAIN = 16
 @torch.no_grad()
 def prepare(network: Network, batches: Sequence[Tensor], input_grid: Grid | None = None) -> None:
     """Afterwards the network computes what its INT8 files will, and can still be trained."""
-    check_calibration(batches)
+    check_calibration([batch.cpu().numpy() for batch in batches])
     network.eval()
     network.fold_norms()
     _centre_logits(network, batches)
@@ -33,15 +29,6 @@ def prepare(network: Network, batches: Sequence[Tensor], input_grid: Grid | None
     _equalise_streams(network, ranges)
     _equalise(network, _Ranges(network, batches))
     _set_grids(network, _Ranges(network, batches), input_grid)
-
-
-def check_calibration(batches: Sequence[Tensor]) -> None:
-    if not sum(map(len, batches)):
-        raise DataError("there are no samples to calibrate on")
-    if not all(batch.isfinite().all() for batch in batches):
-        raise DataError("the calibration samples hold NaN or infinite values")
-    if all((batch == batches[0][0]).all() for batch in batches):
-        raise DataError("the calibration samples are all the same")
 
 
 class _Ranges:
@@ -147,7 +134,7 @@ def _equalise_streams(network: Network, ranges: _Ranges) -> None:
 
 def _set_grids(network: Network, ranges: _Ranges, input_grid: Grid | None) -> None:
     grids = {network.input: input_grid or ranges.grid(network.input)}
-    grids[network.head.output] = grids[network.score] = _SCORE_GRID
+    grids[network.head.output] = grids[network.score] = SCORE_GRID
     for points in map(_stream_points, _streams(network)):
         grids.update(zip(points, addable([ranges.grid(point) for point in points]), strict=True))
 

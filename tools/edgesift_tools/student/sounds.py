@@ -59,7 +59,7 @@ def train(lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
 
     network = widest(make, range(8, 129, 2), recipe.max_size)
     views = SoundViews(lessons, featurizer, recipe.augment)
-    distil(network, views, recipe, trainer)
+    distil(network, lessons, views, recipe, trainer)
     return Student(features, network, views, _INPUT_GRID)
 
 
@@ -67,7 +67,7 @@ class SoundViews:
     """Other voices, moments, microphones and surroundings, made on the mel frames, where they cost little."""
 
     def __init__(self, lessons: Lessons, featurizer: LogMelFeaturizer, strength: float) -> None:
-        self._lessons, self._strength, self._draw = lessons, strength, lessons.sampler()
+        self._lessons, self._strength = lessons, strength
         frames, bands, _ = featurizer.shape
         self._logs = torch.from_numpy(np.stack([np.log(featurizer.power(each) + 1e-9) for each in lessons.windows]))
         self._hints = torch.from_numpy(np.stack(list(lessons.hints))) if lessons.hints else None
@@ -75,8 +75,8 @@ class SoundViews:
         self._ripples = torch.cos(torch.arange(1, 5)[:, None] * (self._band + 1) * math.pi / 2)
         self._grain = torch.randn(1024, frames, bands).mul_(0.5).exp_()
 
-    def __call__(self, count: int) -> Batch:
-        rows = self._draw(count)
+    def __call__(self, rows: Tensor) -> Batch:
+        count = len(rows)
 
         def spread(size: float, *shape: int) -> Tensor:
             return (2 * torch.rand(count, *(shape or (1,))) - 1) * size * self._strength

@@ -11,10 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgesift_proto.arrays import Array
+from edgesift_proto.bundle import TOKENIZER
 from edgesift_proto.errors import EdgesiftError
 from edgesift_proto.kinds import AnyInput
 from edgesift_proto.kinds.audio import AudioInput
 from edgesift_proto.kinds.image import ImageInput
+from edgesift_proto.kinds.text import TextInput
+from edgesift_proto.manifests import TokenFeed
 from edgesift_tools.hub import downloading
 
 transformers.logging.set_verbosity_error()
@@ -143,6 +146,40 @@ class PictureEncoder(Encoder):
         output = self.model(pixel_values=self.normalised(windows))
         hidden: Tensor = output.last_hidden_state
         return hidden.mean((2, 3)) if hidden.ndim == 4 else torch.cat([hidden[:, 0], hidden.mean(1)], 1)
+
+
+class Tokenizing(Encoder):
+    """Takes token numbers. The server makes them with the model's own tokenizer, which travels in the bundle."""
+
+    free_axes = 2
+
+    def use_tokenizer(self, name: str, most_tokens: int) -> None:
+        with downloading(name):
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+        self.spec = TextInput()
+        self.feed = TokenFeed(min(most_tokens, self._tokenizer.model_max_length), self._tokenizer.pad_token_id or 0)
+
+    def arguments(self, windows: Array) -> dict[str, Tensor]:
+        tokens = self._tokenizer(windows.tolist(), padding=True, truncation=True, max_length=self.feed.max_tokens)
+        return {name: torch.tensor(tokens[name]) for name in ("input_ids", "attention_mask")}
+
+    def save_companions(self, folder: Path) -> None:
+        self._tokenizer.backend_tokenizer.no_padding()
+        self._tokenizer.backend_tokenizer.no_truncation()
+        self._tokenizer.backend_tokenizer.save(str(folder / TOKENIZER), pretty=False)
+
+
+class SentenceEncoder(Tokenizing):
+    """The mean of a text model's token vectors, at unit length."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.model = pretrained(transformers.AutoModel, name)
+        self.use_tokenizer(name, 256)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        hidden = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        return functional.normalize((hidden * attention_mask[..., None]).sum(1).float())
 
 
 def picture_size(settings: dict[str, Any]) -> tuple[int, int]:

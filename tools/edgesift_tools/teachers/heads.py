@@ -90,7 +90,7 @@ class FrameHead(Head):
     def fit(self, features: Shelf, truth: Array) -> None:
         self._measure(as_tensor(features.take(torch.randperm(len(features))[:_STATISTICS_ROWS])))
         classes = torch.from_numpy(truth)
-        draw = Sampler.favouring_rare(classes)
+        draw = Sampler(classes)
         self.to(hardware.device()).train()
 
         def loss() -> Tensor:

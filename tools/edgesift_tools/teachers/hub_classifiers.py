@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
@@ -42,7 +41,7 @@ def from_hub(name: str, options: TeacherOptions, data: Dataset) -> Teacher:
     folder = cache_path("teachers", encoders.weights_digest(classifier), classifier.spec, config.to_diff_dict())
     if not folder.exists():
         say("Exporting the cloud model to ONNX")
-        examples = np.stack([KINDS[data.kind].excerpts(classifier.spec, each)[0] for each in data.at_most(3)])
+        examples = KINDS[data.kind].first_windows(classifier.spec, data.at_most(3)).take(range(min(3, len(data))))
         with staged(folder, shared=True) as draft:
             classifier.save_companions(draft)
             export_module(classifier, classifier.arguments(examples), draft / MODEL_ONNX, classifier.free_axes)
@@ -97,6 +96,16 @@ class _SoundClassifier(_Classifier):
         self.prepare = front(extractor)
 
 
+class _TextClassifier(_Classifier, encoders.Tokenizing):
+    def __init__(self, name: str, _: Dataset) -> None:
+        super().__init__(transformers.AutoModelForSequenceClassification, name)
+        self.use_tokenizer(name, 512)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:  # type: ignore[override]
+        logits: Tensor = self.model(input_ids=input_ids, attention_mask=attention_mask).logits
+        return logits
+
+
 class _Standardised(nn.Module):
     def __init__(self, extractor: Any) -> None:
         super().__init__()
@@ -124,9 +133,8 @@ class _KaldiFrames(nn.Module):
     def __init__(self, extractor: Any) -> None:
         super().__init__()
         self._frames = extractor.max_length
-        self._mean, self._spread = (
-            (float(extractor.mean), float(2 * extractor.std)) if extractor.do_normalize else (0, 1)
-        )
+        self._mean: float = extractor.mean if extractor.do_normalize else 0
+        self._spread: float = 2 * extractor.std if extractor.do_normalize else 1
         centred = torch.eye(400, dtype=torch.float64) - 1 / 400
         emphasised = centred - 0.97 * torch.cat([centred[:, :1], centred[:, :-1]], 1)
         waves = torch.fft.rfft(emphasised * torch.hann_window(400, periodic=False), 512).T
@@ -151,4 +159,5 @@ _FRONT_ENDS: dict[str, Callable[[Any], nn.Module]] = {
 _CLASSIFIERS: dict[str, Callable[[str, Dataset], _Classifier]] = {
     "image": _PictureClassifier,
     "audio": _SoundClassifier,
+    "text": _TextClassifier,
 }

@@ -9,8 +9,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnx
+import pandas as pd
 import torch
 from onnx import external_data_helper
+from scipy import optimize
 
 from edgesift_proto.bundle import MODEL_ONNX, PathLike, file_digest
 from edgesift_proto.errors import EdgesiftError
@@ -27,6 +29,8 @@ from edgesift_tools.teachers.labels import read_labels
 from edgesift_tools.teachers.teacher import Teacher
 
 _TRIAL_ROWS = 16
+_CHECKED_ROWS = 300
+_ABOVE_CHANCE = 0.15
 
 
 def own(model: PathLike | torch.nn.Module, options: TeacherOptions, data: Dataset) -> Teacher:
@@ -39,7 +43,7 @@ def own(model: PathLike | torch.nn.Module, options: TeacherOptions, data: Datase
         from edgesift_tools.teachers.hub_classifiers import from_hub
 
         teacher = from_hub(str(model), options, data)
-    return _tried(teacher, data)
+    return tried(teacher, data, must_be_named=True)
 
 
 def from_onnx(path: Path, options: TeacherOptions, data: Dataset) -> Teacher:
@@ -47,9 +51,10 @@ def from_onnx(path: Path, options: TeacherOptions, data: Dataset) -> Teacher:
     graph = load_onnx(path, with_weights=False).graph
     stored = (each for each in graph.initializer if external_data_helper.uses_external_data(each))
     companions = sorted({external_data_helper.ExternalDataInfo(each).location for each in stored})
+    companions += KINDS[data.kind].companions
     for name in companions:
         if Path(name).is_absolute() or ".." in Path(name).parts or not (path.parent / name).is_file():
-            raise EdgesiftError(f"{path} keeps weights in {name}, which must be a file in or under its own folder")
+            raise EdgesiftError(f"{path} needs {name}, which must be a file in or under its own folder")
     files = {MODEL_ONNX: path} | {name: path.parent / name for name in companions}
     folder = cache_path("teachers", {name: file_digest(source) for name, source in files.items()})
     if not folder.exists():
@@ -59,10 +64,9 @@ def from_onnx(path: Path, options: TeacherOptions, data: Dataset) -> Teacher:
                 shutil.copyfile(source, draft / name)
 
     inputs = open_session(folder / MODEL_ONNX).get_inputs()
-    if len(inputs) != 1:
-        raise EdgesiftError(f"{path} has {len(inputs)} inputs, and an ONNX teacher must have one")
     shape = tuple(size if isinstance(size, int) else None for size in inputs[0].shape[1:])
-    spec, feed = KINDS[data.kind].own_input(ModelInput(shape, inputs[0].type == "tensor(uint8)"), options, data)
+    declared = ModelInput(shape, inputs[0].type == "tensor(uint8)", tuple(each.name for each in inputs))
+    spec, feed = KINDS[data.kind].own_input(declared, options, data)
     described = CloudSpec(input=spec, feed=feed, labels=read_labels(options.labels), multilabel=options.multilabel)
     return Teacher(folder, described, path.name)
 
@@ -76,6 +80,28 @@ def load_onnx(path: Path, with_weights: bool = True) -> onnx.ModelProto:
         raise EdgesiftError(f"cannot read {path} as an ONNX model: {error}") from error
 
 
+def check_against_labels(teacher: Teacher, labelled: Dataset) -> None:
+    """Stops where the teacher does little better than chance, and names the likely cause."""
+    rows = labelled.where(labelled.rows.label.isin(teacher.spec.labels)).at_most(_CHECKED_ROWS)
+    truth = rows.rows.label.to_numpy()
+    if len(set(truth)) < 2:
+        return
+    logits = teacher.logits(KINDS[rows.kind].first_windows(teacher.spec.input, rows))
+    answers = np.array(teacher.spec.labels, object)[logits.argmax(1)]
+    shares = pd.crosstab(truth, answers, normalize="index")
+    accuracy, chance = pd.Series(answers == truth).groupby(truth).mean().mean(), 1 / len(shares)
+    if accuracy > chance + _ABOVE_CHANCE * (1 - chance):
+        return
+    rematched = shares.to_numpy()[optimize.linear_sum_assignment(shares, maximize=True)].sum() / len(shares)
+    if rematched > (1 + chance) / 2:
+        cause = f"with its labels in another order it would score {rematched:.0%}, so check the order in --labels"
+    elif pd.Series(answers).value_counts(normalize=True).iloc[0] > 0.8:
+        cause = "it gives nearly every sample one answer, so its input is probably scaled wrongly (--mean, --std)"
+    else:
+        cause = "check its preprocessing (--mean, --std, --channel-order, --layout, --sample-rate) and its --labels"
+    raise EdgesiftError(f"the teacher scores {accuracy:.0%} on the labels, where chance is {chance:.0%}; {cause}")
+
+
 def _from_module(module: torch.nn.Module, options: TeacherOptions, data: Dataset) -> Teacher:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"{type(module).__name__}.onnx")
@@ -84,27 +110,32 @@ def _from_module(module: torch.nn.Module, options: TeacherOptions, data: Dataset
         return from_onnx(path, options, data)
 
 
-def _tried(teacher: Teacher, data: Dataset) -> Teacher:
-    """Runs a few samples, to count the outputs and to tell probabilities from logits."""
+def tried(teacher: Teacher, data: Dataset, *, must_be_named: bool) -> Teacher:
+    """Runs a few samples, to count the outputs and to tell probabilities from logits.
+
+    A model that need not be named and has no labels gets its class numbers.
+    """
     spec = teacher.spec
-    windows = np.stack([KINDS[data.kind].excerpts(spec.input, sample)[0] for sample in data.at_most(_TRIAL_ROWS)])
+    windows = np.stack(list(KINDS[data.kind].first_windows(spec.input, data.at_most(_TRIAL_ROWS))))
     try:
         outputs = teacher.model.raw_outputs(windows)
     except EdgesiftError:
         raise
     except Exception as error:  # ONNX Runtime's share no base class
         raise EdgesiftError(f"the teacher does not take these {data.kind} samples: {error}") from error
+    if not (spec.labels or must_be_named):
+        spec = msgspec.structs.replace(spec, labels=tuple(map(str, range(outputs.shape[1]))))
     if outputs.shape[1] != len(spec.labels):
         named = f"{len(spec.labels)} labels were given" if spec.labels else "their names are unknown"
         raise EdgesiftError(f"the teacher has {outputs.shape[1]} outputs, and {named}; list them all in --labels")
-    if len(spec.labels) < 2:
+    if len(spec.labels) < 2 and must_be_named:
         raise EdgesiftError("the teacher has one output; it needs one for each class, and two classes at least")
     in_range = bool(((outputs >= 0) & (outputs <= 1)).all())
     sums_to_one = np.allclose(outputs.sum(1), 1, atol=0.02)
-    if in_range and (sums_to_one or spec.multilabel):
+    if in_range and (sums_to_one or spec.multilabel or len(spec.labels) == 1):
         return replace(teacher, spec=msgspec.structs.replace(spec, output="probabilities"))
     if in_range and np.ptp(outputs) > 0.5:
         raise EdgesiftError(
             "the teacher's outputs lie from 0 to 1 but do not sum to 1; if each is a yes or no, pass --multilabel"
         )
-    return teacher
+    return replace(teacher, spec=spec)

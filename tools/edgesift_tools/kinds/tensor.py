@@ -1,0 +1,73 @@
+"""Ready arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+import optuna
+import torch
+
+from edgesift_proto.arrays import Array
+from edgesift_proto.errors import EdgesiftError
+from edgesift_proto.kinds.tensor import TensorInput, Verbatim
+from edgesift_proto.limits import KB
+from edgesift_tools.data.dataset import Dataset
+from edgesift_tools.kinds.base import Kind, ModelInput, Preview
+from edgesift_tools.options import TeacherOptions
+from edgesift_tools.student.distillation import distil, widest
+from edgesift_tools.student.lessons import Batch, Lessons, Recipe, Student, as_tensor
+from edgesift_tools.student.training import Trainer
+from edgesift_tools.student.vectors import perceptron
+from edgesift_tools.teachers.teacher import Teacher
+
+
+class TensorKind(Kind):
+    default_max_size = 64 * KB
+    most_rows = 60_000
+    plain_features_name = "the values"
+
+    def content(self, sample: Any) -> bytes:
+        return TensorInput(sample.shape).decode(sample).tobytes()
+
+    def make_teacher(self, train: Dataset, encoder: str | None) -> Teacher:
+        raise EdgesiftError("ready tensors need the model that they were prepared for; pass it as --teacher")
+
+    def own_input(self, declared: ModelInput, options: TeacherOptions, data: Dataset) -> tuple[TensorInput, None]:
+        wanted, found = declared.single_shape(), self.module_input(options, data)
+        if len(wanted) != len(found) or any(
+            size not in (None, actual) for size, actual in zip(wanted, found, strict=True)
+        ):
+            raise EdgesiftError(f"the model takes the shape {list(wanted)}, and the samples have {list(found)}")
+        return TensorInput(found), None
+
+    def module_input(self, options: TeacherOptions, data: Dataset) -> tuple[int, ...]:
+        return tuple(next(iter(data)).shape)
+
+    def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
+        steps = int(np.clip(len(lessons.windows), 300, 6000))
+        return Recipe(max_size=max_size, steps=steps, int8_steps=steps // 20, rate=5e-3, shape={"layers": 2})
+
+    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+        return {"layers": trial.suggest_int("layers", 1, 3)}
+
+    def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
+        features = Verbatim((1, 1, math.prod(lessons.spec.shape)))
+
+        def views(rows: torch.Tensor) -> Batch:
+            inputs = as_tensor(lessons.windows.take(rows)).reshape(-1, *features.shape)
+            return Batch(
+                inputs + 0.05 * recipe.augment * inputs.std(0) * torch.randn_like(inputs), lessons.wanted[rows]
+            )
+
+        layers = recipe.shape["layers"]
+        network = widest(
+            lambda width: perceptron(features.shape[2], [width] * layers, lessons), range(4, 257, 4), recipe.max_size
+        )
+        distil(network, lessons, views, recipe, trainer)
+        return Student(features, network, views)
+
+    def plain_features(self, spec: TensorInput, window: Array) -> Array:
+        return window.reshape(-1)[:: 1 + window.size // 1024]
+
+    def preview(self, spec: TensorInput, sample: Any) -> Preview:
+        return Preview("text", np.array2string(np.ravel(sample), precision=3, threshold=16))
