@@ -1,8 +1,10 @@
 """Candidates on disk, from the moment they are accepted until the application has their answer."""
 
+import ctypes
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,6 +64,7 @@ class Outbox:
         except OutboxError:
             self._db.close()
             raise
+        _OPEN.add(self)
 
     def add(self, score: float, message: bytes) -> None:
         """On disk when this returns. A full outbox refuses the new candidate and keeps the old ones."""
@@ -121,3 +124,16 @@ class Outbox:
                     f"the outbox in {self._folder} is in use by another Cascade; close that, or pass another `outbox`"
                 ) from error
             raise OutboxError(f"cannot use the outbox in {self._folder}: {error}") from error
+
+
+_OPEN: weakref.WeakSet[Outbox] = weakref.WeakSet()
+
+
+def _never_close_inherited() -> None:
+    """A forked child that closed its copy of a connection would delete the log that the parent still writes to."""
+    for outbox in _OPEN:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(outbox._db))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_close_inherited)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 from edgesift import OutboxError
@@ -37,3 +40,19 @@ def test_it_is_private_and_has_one_holder(tmp_path):
     assert not any(path.stat().st_mode & 0o077 for path in (tmp_path / "new", *(tmp_path / "new").iterdir()))
     with pytest.raises(OutboxError, match="in use"):
         Outbox(tmp_path / "new", 10)
+
+
+def test_a_forked_child_that_exits_costs_the_parent_nothing(tmp_path):
+    script = """if True:
+        import os, pathlib, sys
+        from edgesift_edge.outbox import Outbox
+        outbox = Outbox(pathlib.Path(sys.argv[1]), 100)
+        outbox.add(0, b"before")
+        if not os.fork():
+            sys.exit()
+        os.wait()
+        outbox.add(0, b"after")
+        os._exit(0)
+    """
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert [entry.message for entry in waiting(Outbox(tmp_path, 100))] == [b"before", b"after"]

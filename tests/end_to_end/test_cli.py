@@ -80,8 +80,8 @@ def test_a_mistake_gets_one_line_and_changes_nothing(words, cause, pictures, bun
     before = sorted(tmp_path.rglob("*"))
     status, output, errors = cli(*words.format(tmp=tmp_path, data=pictures, bundle=bundle_copy).split())
     assert (status != 0, output) == (True, "")
-    assert cause in errors.splitlines()[-1]
-    assert "Traceback" not in errors
+    (line,) = errors.splitlines()
+    assert cause in line
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -44,7 +44,7 @@ def scores(network, inputs, folder):
     prepare(network, [inputs])
     found["fake"] = network.collapse(network(inputs)).numpy()
     files = export(network)
-    assert abs(files.size - promised) <= 16
+    assert promised - 32 <= files.size <= promised
     (folder / "filter.onnx").write_bytes(files.onnx)
     (folder / "filter.tflite").write_bytes(files.tflite)
     return found | {

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,8 @@ from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import DataError, EdgesiftError
 from edgesift_tools import hardware
 from edgesift_tools.cache import cache_path
+from edgesift_tools.data.checking import checked
+from edgesift_tools.data.sources import read_data
 from edgesift_tools.finishing import finish
 from edgesift_tools.kinds import KINDS
 from edgesift_tools.options import EVENT_RATE, RECALL, Columns, TeacherOptions, check_share, parse_size
@@ -27,7 +30,7 @@ from edgesift_tools.student.distillation import to_int8
 from edgesift_tools.student.export import export
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
-from edgesift_tools.task import Task, read_checked, task_for, task_from_labels
+from edgesift_tools.task import Task, labelled_classes, read_checked, task_for, task_from_labels
 from edgesift_tools.teachers.lighter import lighter
 from edgesift_tools.teachers.own import own
 from edgesift_tools.tuning import tune
@@ -67,7 +70,11 @@ def build(
     size = None if max_size is None else parse_size(max_size)
 
     with staged(Path(out)) as draft, hardware.seeded(seed):
-        rows = read_checked(data, columns)
+        rows = read_data(data, columns)
+        kind = KINDS[rows.kind]
+        if teacher is None:
+            labelled_classes(rows, targets, background)  # a mistyped name should not wait for every file to be read
+        rows = checked(rows, kind.content)
         background_only = None if negatives is None else read_checked(negatives, None, rows.kind)
         if teacher is None:
             task = task_from_labels(rows, encoder, targets, background, recall, uncertified)
@@ -75,7 +82,6 @@ def build(
             task = task_for(
                 rows, own(teacher, teacher_options or TeacherOptions(), rows), targets, background, recall, uncertified
             )
-        kind = KINDS[rows.kind]
         if background_only:  # a copy of a val or test sample among them must not be trained on
             background_only = background_only.where(~background_only.rows.digest.isin(rows.rows.digest))
         lessons = lessons_for(kind, task.teacher, task.fitting.at_most(kind.most_rows), background_only, task.targets)
@@ -110,14 +116,11 @@ def build(
 
 def _train(task: Task, lessons: Lessons, recipe: Recipe, folder: Path) -> Student:
     """Writes the filter's files. A build that was interrupted, or that differs only in its recall, reuses the work."""
-    machine = [hardware.device().type, hardware.has_fast_halves(), str(torch.__version__)]
+    machine = [hardware.device().type, hardware.has_fast_halves(), *map(metadata.version, ("torch", "edgesift"))]
     trainer = Trainer(recipe.seed, cache_path("checkpoints", lessons.digest(), recipe, machine))
     torch.manual_seed(recipe.seed)
     student = KINDS[task.data.kind].train(lessons, recipe, trainer)
-    files = export(to_int8(student, lessons, recipe, trainer))
-    if files.size > recipe.max_size:
-        raise EdgesiftError(f"the filter came out at {files.size} bytes, over --max-size; try a slightly larger one")
-    files.save(folder)
+    export(to_int8(student, lessons, recipe, trainer)).save(folder)
     return student
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from edgesift import Cascade, Client, Filter, Result, SampleError, Status
-from edgesift_proto.bundle import PathLike
+from edgesift_proto.bundle import PathLike, read_manifest
 from edgesift_proto.errors import DataError
+from edgesift_proto.manifests import DeviceManifest
 from edgesift_tools.media import kind_of, media_files
 
 _ANSWER_SECONDS = 60
@@ -34,17 +35,17 @@ def run(
 
     With no server, a sample that would be forwarded has the status "candidate".
     """
+    _, manifest = read_manifest(bundle, DeviceManifest)
+    samples = _SAMPLES.get(manifest.input.kind, _data_files)(inputs, manifest.input.kind)
     with ExitStack() as stack:
         cascade = None
         if server:
+            with Client(server, model=manifest.name, **security) as client:
+                client.describe(_CONNECT_SECONDS)
             # The files are still there to be run again, so nothing needs to outlive this call.
             outbox = stack.enter_context(tempfile.TemporaryDirectory())
             cascade = stack.enter_context(Cascade(bundle, server, outbox=outbox, runtime=runtime, **security))
         gate = cascade.filter if cascade else Filter(bundle, runtime)
-        samples = _SAMPLES.get(gate.manifest.input.kind, _data_files)(inputs, gate.manifest.input.kind)
-        if server:
-            with Client(server, model=gate.manifest.name, **security) as client:
-                client.describe(_CONNECT_SECONDS)
         if not gate.certificate.certified:
             print(gate.certificate.sentence(), file=sys.stderr)
 

@@ -15,7 +15,7 @@ def staged(folder: Path, *, shared: bool = False) -> Iterator[Path]:
 
     A `shared` folder may be finished by another process first, with the same content.
     """
-    if not shared and folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if not shared and folder.exists():
         raise EdgesiftError(f"{folder} already exists, and is never overwritten; choose another --out, or remove it")
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.draft")

@@ -75,10 +75,7 @@ def task_from_labels(
     uncertified: bool,
 ) -> Task:
     """With a cloud model that is trained here, after everything that can be refused has been."""
-    classes = sorted(set(data.rows.label) - {""})
-    if not classes:
-        raise DataError("the data has no labels; put it in class folders, add a `label` column, or pass --teacher")
-    chosen = choose_targets(classes, targets, background)
+    classes, chosen = labelled_classes(data, targets, background)
     data = _parted(aligned(data, classes, chosen), recall, uncertified)
     labelled = _fitting(data.where(data.rows.label != ""))
     if absent := sorted(set(chosen) - set(labelled.rows.label)):
@@ -88,6 +85,16 @@ def task_from_labels(
     KINDS[data.kind].check(labelled)
     teacher = KINDS[data.kind].make_teacher(labelled, encoder)
     return _calibrated(Task(data, chosen, teacher, "labels", recall, not uncertified))
+
+
+def labelled_classes(
+    data: Dataset, targets: Sequence[str], background: Sequence[str]
+) -> tuple[list[str], tuple[str, ...]]:
+    """The classes in the data's labels, and the targets among them."""
+    classes = sorted(set(data.rows.label.unique()) - {""})
+    if not classes:
+        raise DataError("the data has no labels; put it in class folders, add a `label` column, or pass --teacher")
+    return classes, choose_targets(classes, targets, background)
 
 
 def _parted(data: Dataset, recall: float, uncertified: bool) -> Dataset:

@@ -88,12 +88,16 @@ class TableInput(Input, frozen=True, dict=True, tag="table"):
         return [None if each is None else {code: place for place, code in enumerate(each)} for each in listed]
 
     def _by_loose_names(self, row: Mapping[Any, Any]) -> list[Any]:
-        loose = {str(name).strip().casefold(): cell for name, cell in row.items()}
+        loose = {_loose(str(name)): cell for name, cell in row.items()}
         for column in self.columns:
-            if column.name.casefold() not in loose:
+            if _loose(column.name) not in loose:
                 hint = suggestion(column.name, (name[:80] for name in list(loose)[:1000])) if loose else "it is empty"
                 raise SampleError(f"the row has no column {column.name!r}; {hint}")
-        return [loose[column.name.casefold()] for column in self.columns]
+        return [loose[_loose(column.name)] for column in self.columns]
+
+
+def _loose(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").split())
 
 
 def category(cell: object) -> str | None:

@@ -23,6 +23,8 @@ def matching(name: str, classes: Sequence[str]) -> list[str]:
 
 def choose_targets(classes: Sequence[str], targets: Sequence[str], background: Sequence[str]) -> tuple[str, ...]:
     """The target classes, in the model's order."""
+    if isinstance(targets or background, str):
+        raise DataError("give the classes as a list of names, not as one str")
     named = set()
     for name in targets or background:
         found = matching(name.strip(), classes)

@@ -18,6 +18,7 @@ from edgesift_tools.student.network import Network
 
 _OPSET = 17
 _IR_VERSION = 8
+_SPARE_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,13 @@ def export(network: Network) -> FilterFiles:
 
 
 def file_size(network: Network) -> int:
-    """The size that the larger file will have, which training does not change."""
+    """The size that the larger file will have, at most: training changes no shape, but a few names may grow."""
     draft = copy.deepcopy(network)
     draft.fold_norms()
     for module in draft.modules():
         if isinstance(module, Point):
             module.grid = Grid(1.0, 0)
-    return export(draft).size
+    return export(draft).size + _SPARE_BYTES
 
 
 class _FloatGraph:
