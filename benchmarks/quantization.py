@@ -85,7 +85,7 @@ def by_onnx_runtime(model, source, options, work):
     logging.disable(logging.WARNING)
     quantize_static(model, work / "static.onnx", SimpleNamespace(get_next=lambda: next(runs, None)))
     result = onnx.load(work / "static.onnx")
-    before, after = milliseconds(teacher, result, windows.take([0])[0])
+    before, after = milliseconds(teacher, result, windows)
     return judge_on(teacher, rows.part("test"), by_labels=True).compare(result), before / after
 
 

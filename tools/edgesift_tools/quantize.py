@@ -98,7 +98,7 @@ def quantize(
         found = _within(search(float_model, windows, judge, max_drop), max_drop)
         onnx.save(found.model, draft / MODEL_ONNX)
         test = rows.part("test").sample(_MOST_JUDGED_ROWS)
-        before, after = milliseconds(teacher, found.model, windows.take([0])[0])
+        before, after = milliseconds(teacher, found.model, windows)
         tflite, agreement, obstacle = _lowered(found.model, judge)
         if tflite:
             (draft / "model.tflite").write_bytes(tflite)

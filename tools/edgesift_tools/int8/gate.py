@@ -123,9 +123,9 @@ def search(model: onnx.ModelProto, calibration: Shelf, judge: Judge, max_drop: f
     return tried[0]
 
 
-def milliseconds(teacher: Teacher, model: onnx.ModelProto, window: Array) -> tuple[float, float]:
+def milliseconds(teacher: Teacher, model: onnx.ModelProto, windows: Shelf) -> tuple[float, float]:
     """The least processor time for one sample on one thread: the float model's, and `model`'s, taking turns."""
-    feeds = teacher.model.feeds(window[None])
+    feeds = teacher.model.feeds(windows.take([0]))
     sessions = [open_session(each, threads=1) for each in (teacher.folder / MODEL_ONNX, model.SerializeToString())]
     times: list[list[float]] = [[], []]
     while len(times[0]) < 5 or (sum(times[0]) < _TIMING_SECONDS and len(times[0]) < 1000):

@@ -86,8 +86,8 @@ class Kind(ABC):
         """Made-up windows in which nothing happens, which every filter must reject."""
         return ()
 
-    def inventions(self, windows: Shelf, random: np.random.Generator) -> Iterable[Array]:
-        """New windows made from the real ones, for the teacher to label."""
+    def inventions(self, windows: Shelf, chances: Array, random: np.random.Generator) -> Iterable[Array]:
+        """New windows for the teacher to label, made from real ones that are drawn by `chances`."""
         return ()
 
     @abstractmethod

@@ -90,11 +90,11 @@ class TableKind(Kind):
     def module_input(self, options: TeacherOptions, data: Dataset) -> tuple[int, ...]:
         return (len(_cells(data).names),)
 
-    def inventions(self, windows: Shelf, random: np.random.Generator) -> Iterator[Array]:
+    def inventions(self, windows: Shelf, chances: Array, random: np.random.Generator) -> Iterator[Array]:
         """Rows with some cells of another row, so that the filter meets the teacher's borders from both sides."""
         values = np.stack(list(windows))
-        first, second = random.integers(len(values), size=(2, min(10 * len(values), _MOST_INVENTED)))
-        swapped = random.random((len(first), values.shape[1])) < random.uniform(0.05, 0.5, (len(first), 1))
+        first, second = random.choice(len(values), (2, min(10 * len(values), _MOST_INVENTED)), p=chances)
+        swapped = random.random((len(first), values.shape[1])) < random.uniform(0.05, 0.7, (len(first), 1))
         yield from np.where(swapped, values[second], values[first])
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:

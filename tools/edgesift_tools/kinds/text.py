@@ -64,12 +64,13 @@ class TextKind(Kind):
     def blanks(self, spec: TextInput, count: int, random: np.random.Generator) -> Iterator[Array]:
         return (_window(text) for text in np.resize(["", " ", ".", "?"], count).tolist())
 
-    def inventions(self, windows: Shelf, random: np.random.Generator) -> Iterator[Array]:
+    def inventions(self, windows: Shelf, chances: Array, random: np.random.Generator) -> Iterator[Array]:
         """Texts with words left out, and with a stretch of another text put in."""
         texts = [_pieces(window.item()) for window in windows]
         words = max(1.0, float(np.mean([len(pieces) for pieces in texts])))
-        for _ in range(min(4 * len(texts), int(_MOST_INVENTED_WORDS / words))):
-            first, second = (texts[at] for at in random.integers(len(texts), size=2))
+        count = min(4 * len(texts), int(_MOST_INVENTED_WORDS / words))
+        for pair in random.choice(len(texts), (count, 2), p=chances):
+            first, second = (texts[at] for at in pair)
             start, other = random.integers(len(first) + 1), random.integers(len(second) + 1)
             taken, given = (random.integers(max(2, len(each) // 2 + 1)) for each in (first, second))
             mixed = [*first[:start], *second[other : other + given], *first[start + taken :]]

@@ -36,7 +36,9 @@ def lessons_for(
     if len(set(windows.digests)) < 2:
         raise DataError("the training samples are all the same, so there is nothing to learn or to calibrate on")
     blanks = max(_LEAST_BLANKS, int(_BLANK_SHARE * len(windows)))
-    windows.extend(list(kind.inventions(windows, np.random.default_rng(0))))
+    _, class_of, class_sizes = np.unique(truth, return_inverse=True, return_counts=True)
+    chances = class_sizes[class_of] ** -0.7  # rare classes need new samples most
+    windows.extend(list(kind.inventions(windows, chances / chances.sum(), np.random.default_rng(0))))
     truth += [_UNKNOWN] * (len(windows) - len(truth))
     windows.extend(kind.blanks(spec, blanks, np.random.default_rng(0)))
     for excerpts in _excerpts(kind, spec, negatives, "Reading the negatives") if negatives else ():

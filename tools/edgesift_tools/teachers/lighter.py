@@ -43,7 +43,7 @@ def lighter(teacher: Teacher, fitting: Dataset, held_out: Dataset, *, by_labels:
         found = search(onnx.load(teacher.folder / MODEL_ONNX), windows, judge, _MAX_DROP)
         with staged(folder, shared=True) as draft:
             if found and found.comparison.drop <= _MAX_DROP:
-                before, after = milliseconds(teacher, found.model, windows.take([0])[0])
+                before, after = milliseconds(teacher, found.model, windows)
                 say(f"The cloud model takes {before:.1f} ms in float and {after:.1f} ms in INT8.")
                 if before >= _LEAST_SPEEDUP * after:
                     onnx.save(found.model, draft / MODEL_ONNX)

@@ -19,28 +19,27 @@ from edgesift_tools.staging import staged
 from edgesift_tools.teachers.teacher import Teacher
 
 _CHECKED_ROWS = 1000
+_SETTINGS = {
+    "learning_rate": 0.07,
+    "max_iter": 100,
+    "max_features": 0.8,
+    "l2_regularization": 0.1,
+    "min_samples_leaf": 3,
+}
 
 
 def boosted_trees(spec: AnyInput, windows: Floats, labels: Sequence[str]) -> Teacher:
     """`windows` is `[rows, values]`, with NaN for an empty cell."""
     classes, truth = np.unique(np.array(labels, object), return_inverse=True)
     folder = cache_path(
-        "teachers", "trees", windows.shape, stable_hash(windows.tobytes()), stable_hash(truth.tobytes())
+        "teachers", _SETTINGS, windows.shape, stable_hash(windows.tobytes()), stable_hash(truth.tobytes())
     )
     teacher = Teacher(folder, CloudSpec(input=spec, labels=tuple(classes), output="probabilities"), "boosted trees")
     if folder.exists():
         return teacher
 
     say("Training the cloud model")
-    trees = HistGradientBoostingClassifier(
-        learning_rate=0.07,
-        max_iter=150,
-        max_features=0.5,
-        l2_regularization=1,
-        min_samples_leaf=10,
-        early_stopping=False,
-        random_state=0,
-    )
+    trees = HistGradientBoostingClassifier(**_SETTINGS, early_stopping=False, random_state=0)
     weights = np.bincount(truth)[truth] ** -0.5
     # scikit-learn cannot bin a column that is empty throughout.
     trees.fit(np.where(np.isnan(windows).all(0), 0, windows), truth, weights / weights.mean())
