@@ -148,3 +148,11 @@ def test_labels_and_file_names_stay_text_in_the_report(picture_options, tmp_path
     assert "&lt;img src=x" in page
     assert "&lt;script&gt;" in page
     assert (hostile in page, page.count("<script>"), "http" in page.replace("http-equiv", "")) == (False, 1, False)
+
+
+def test_with_no_target_in_val_an_uncertified_build_goes_by_the_training_targets(pictures, picture_options, tmp_path):
+    lines = [f"{path},{path.parent.name},train" for path in sorted(pictures.glob("*/?.png"))]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *lines, f"{pictures}/2/99.png,2,val"]))
+    report = build(tmp_path / "list.csv", tmp_path / "out", uncertified=True, **picture_options)
+    assert (report.certified, report.certificate.targets) == (False, 0)
+    assert -15 < report.threshold < Filter(tmp_path / "out").score(pictures / "ant" / "0.png") + 3

@@ -30,6 +30,8 @@ def recall_bound(scores: Array, recall: float, groups: ArrayLike | None = None) 
     The bound goes by a score's rank, so ties can only add to recall.
     """
     count = len(scores)
+    if not count:
+        return Bound(math.inf, 0.0, 0.0)
     size = count if groups is None else effective_size(groups, _correlation(scores, groups), recall)
     misses = np.arange(count) * size / count
     bounds = stats.beta.ppf(1 - CONFIDENCE, size - misses, misses + 1)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from edgesift_edge.features import featurizer
 from edgesift_edge.runtimes import Runtime, TfliteRuntime
@@ -22,6 +21,7 @@ from edgesift_tools.task import Task
 from edgesift_tools.threshold import operating_point
 
 _PROBE_EXAMPLES = 16
+_MOST_TRAINING_TARGETS = 1000
 _MOST_TEST_ROWS = 50_000
 
 
@@ -42,15 +42,16 @@ def finish(
     default = TfliteRuntime(folder / "device")
 
     val = data.where((data.rows.split == "val") & data.rows.target)
-    # With no target in val, an uncertified build still needs some threshold. It certifies nothing.
-    guides = val or data.where((data.rows.split == "train") & data.rows.target).at_most(1000)
-    scores = filter_scores(guides, spec, compute, runtimes, "Setting the threshold")
+    scores = filter_scores(val, spec, compute, runtimes, "Setting the threshold")
     point = operating_point(
-        scores, guides.groups, default.score_step, task.recall, task.against, must_certify=task.must_certify
+        scores, val.groups, default.score_step, task.recall, task.against, must_certify=task.must_certify
     )
-    certificate = point.certificate
-    if not val:
-        certificate = replace(certificate, certified=False, lower_bound=0.0, targets=0, effective_targets=0.0)
+    threshold = point.threshold
+    if not point.certificate.certified:  # so few targets may all be easy ones, so the training targets have a say too
+        trained = data.where((data.rows.split == "train") & data.rows.target).sample(_MOST_TRAINING_TARGETS)
+        scores = filter_scores(trained, spec, compute, runtimes, "Setting the threshold")
+        guess = operating_point(scores, None, default.score_step, task.recall, task.against, must_certify=False)
+        threshold = min(threshold, guess.threshold)
 
     held_out = filter_scores(task.held_out, spec, compute, {"score": default}, "Calibrating the filter")
     examples = [next(iter(compute(spec.decode(sample)))) for sample in task.fitting.at_most(_PROBE_EXAMPLES)]
@@ -60,9 +61,9 @@ def finish(
         targets=task.targets,
         input=spec,
         features=features,
-        threshold=point.threshold,
+        threshold=threshold,
         score_step=default.score_step,
-        certificate=certificate,
+        certificate=point.certificate,
         calibration=filter_calibration(held_out.score.to_numpy(), task.held_out.rows.target.to_numpy(bool), event_rate),
         probes=probes,
         tolerance_steps=tolerance,

@@ -49,7 +49,7 @@ def operating_point(
     """`scores` are the targets', with a column for each runtime. A target counts with its lowest."""
     levels = (scores / step).round()
     lowest = levels.min(axis=1)
-    margin = int(np.quantile(levels.max(axis=1) - lowest, _MARGIN_QUANTILE, method="higher"))
+    margin = int(np.quantile(levels.max(axis=1) - lowest, _MARGIN_QUANTILE, method="higher")) if len(lowest) else 0
     bound = recall_bound(lowest.to_numpy(), recall, groups)
     certified = bound.lower_bound >= recall
     if must_certify and not certified:

@@ -77,10 +77,10 @@ class TextKind(Kind):
             yield _window("".join(piece for piece in mixed if random.random() > 0.1).strip())
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
-        steps = int(np.clip(len(lessons.windows) // 36, 300, 6000))
+        steps = int(np.clip(len(lessons.windows) // 16, 300, 6000))
         shape = {"embedding": 16 if max_size > 48 * KB else 8, "shortest": 3, "longest": 5, "word_weight": 2}
         return Recipe(
-            max_size=max_size, steps=steps, int8_steps=steps // 20, batch=128, rate=3e-3, mix=0.3, shape=shape
+            max_size=max_size, steps=steps, int8_steps=steps // 20, batch=128, rate=3e-3, decay=2, mix=0.3, shape=shape
         )
 
     def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
