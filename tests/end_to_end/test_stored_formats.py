@@ -1,15 +1,15 @@
-"""What a released version wrote must open whole in every later one. The files in `tests/stored/` are never rewritten."""
+"""What a release wrote must open whole in every later one. The files in `tests/stored/` are never rewritten."""
 
 import json
 import shutil
 from pathlib import Path
 
 import pytest
-from made_up import picture, sound
 
 from edgesift import Audio, Cascade, Filter
 from edgesift_cloud import Server
 from edgesift_tools.provenance import Seen
+from made_up import picture, sound
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
 SAMPLES = {

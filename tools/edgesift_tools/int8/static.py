@@ -11,8 +11,6 @@ from edgesift_tools.int8.observing import Feeds, Observations, simplified
 from edgesift_tools.int8.qdq import GRID_KEEPING, WEIGHTED, channel_axis, clamp_range, quantized, rounded_weights
 from edgesift_tools.int8.scales import LOG_SOFTMAX_GRID, Grid
 
-# These have INT8 kernels, and are worth running in them where their inputs are INT8 already.
-_FOLLOWERS = ("Add", "Sub", "Mul", "AveragePool", "GlobalAveragePool", "ReduceMean", "Relu", "HardSwish")
 # TFLite allows no other grids for these.
 _FIXED_GRIDS = {
     "HardSigmoid": Grid.covering(0, 1),
@@ -20,6 +18,19 @@ _FIXED_GRIDS = {
     "Softmax": Grid(1 / 256, 0),
     "LogSoftmax": LOG_SOFTMAX_GRID,
 }
+# These have INT8 kernels, and are worth running in them where their inputs are INT8 already.
+_FOLLOWERS = (
+    "Add",
+    "Sub",
+    "Mul",
+    "AveragePool",
+    "GlobalAveragePool",
+    "ReduceMean",
+    "Relu",
+    "HardSwish",
+    *_FIXED_GRIDS,
+    *GRID_KEEPING,
+)
 
 
 class Quantizer:
@@ -70,15 +81,10 @@ class Quantizer:
         plan: dict[str, onnx.NodeProto | None] = {each.name: None for each in graph.input if each.name in wanted}
         for node in graph.node:
             name, operands = node.output[0], [each for each in node.input if each in self._floats]
-            follows = node.op_type in (*_FOLLOWERS, *_FIXED_GRIDS) and not self._adds_constant(node)
+            follows = node.op_type in _FOLLOWERS and operands and all(each in plan for each in operands)
             if name in self._layers and name not in keep_float:
                 plan[self._clamped(name)] = node
-            elif (
-                name not in plan
-                and operands
-                and all(each in plan for each in operands)
-                and (follows or node.op_type in GRID_KEEPING)
-            ):
+            elif follows and name not in plan and not self._adds_constant(node):
                 plan[name if node.op_type in GRID_KEEPING else self._clamped(name)] = node
             elif name in wanted:
                 plan.setdefault(name, None)
