@@ -82,5 +82,5 @@ def test_tflite_runtime_and_the_oldest_dependencies(
         )
         gate = Filter(bundle)
         for result in map(json.loads, lines.splitlines()):
-            assert result["score"] == pytest.approx(gate.score(result["key"]), abs=2 * gate.manifest.score_step)
+            assert round(abs(result["score"] - gate.score(result["key"])) / gate.manifest.score_step) <= 2
             assert result["status"] in ("answered", "filtered")

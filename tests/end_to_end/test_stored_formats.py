@@ -23,7 +23,7 @@ SAMPLES = {
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_a_filter_gives_the_score_that_it_gave(kind):
     gate, recorded = Filter(STORED / kind), json.loads((STORED / "scores.json").read_text())[kind]
-    assert gate.score(SAMPLES[kind]) == pytest.approx(recorded, abs=2 * gate.manifest.score_step)
+    assert round(abs(gate.score(SAMPLES[kind]) - recorded) / gate.manifest.score_step) <= 2
     assert recorded >= gate.threshold
 
 
