@@ -70,5 +70,4 @@ def certify(
         changes = {"threshold": point.threshold, "certificate": point.certificate, "calibration": calibration}
         write_manifests(draft, replace(manifest, **changes), old.cloud)
         Seen(old.seen.fitted, np.asarray(val.rows.digest)).save(draft)
-        test = rows.part("test")
-        return write_report(draft, test or val, "test" if test else "val", against)
+        return write_report(draft, rows.part("test"), val, against)

@@ -79,6 +79,4 @@ def finish(
 
     test = data.part("test").sample(_MOST_TEST_ROWS)
     heuristic = heuristic_scores(task.fitting, test, spec)
-    return write_report(
-        folder, test or data.part("val"), "test" if test else "val", task.against, float_filter, heuristic
-    )
+    return write_report(folder, test, data.part("val"), task.against, float_filter, heuristic)
