@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 	$(BIN)/edgesift demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest -m "not installs"
+	$(BIN)/pytest -m "not installs and not clients and not field"
 
 # The wheel, a git URL and the oldest supported versions, each in a new environment. Needs Python 3.11.
 test-installs: $(VENV)/installed $(OLDEST)/installed

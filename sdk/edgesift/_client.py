@@ -36,7 +36,7 @@ class Client:
         check_key(key)
         spec = self.describe(timeout)
         response = self._transport.classify([new_event(spec, spec.decode(sample), key)], timeout)
-        result = result_of(response.answers[0], response.version)
+        result = result_of(response.answers[0], response)
         if result.status is Status.FAILED:
             raise SampleError(result.error)
         return result

@@ -27,6 +27,8 @@ class Result:
     error: str | None = None
     event_id: str | None = None
     model_version: str | None = None
+    # The filter was distilled from another cloud model than the one that answered.
+    stale: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,9 @@ class Stats:
     last_error: str | None
 
 
-def result_of(answer: pb.Answer, version: str, score: float | None = None, probability: float | None = None) -> Result:
+def result_of(
+    answer: pb.Answer, response: pb.ClassifyResponse, score: float | None = None, probability: float | None = None
+) -> Result:
     prediction = answer.prediction if answer.HasField("prediction") else None
     return Result(
         key=answer.key or None,
@@ -58,5 +62,6 @@ def result_of(answer: pb.Answer, version: str, score: float | None = None, proba
         unsure=prediction.unsure if prediction else None,
         error=None if prediction else answer.error,
         event_id=answer.event_id,
-        model_version=version or None,
+        model_version=response.version or None,
+        stale=response.stale,
     )

@@ -89,7 +89,7 @@ class Sender:
             while entries := self._outbox.oldest(answered=True, count=_BATCH_SAMPLES, max_bytes=_BATCH_BYTES):
                 for entry in entries:
                     stored = pb.ClassifyResponse.FromString(entry.message)
-                    receive(self._result(entry, stored.answers[0], stored.version))
+                    receive(self._result(entry, stored.answers[0], stored))
                 self._outbox.remove(entries)
 
     def close(self) -> None:
@@ -145,11 +145,11 @@ class Sender:
         self._batch_samples = min(2 * self._batch_samples, _BATCH_SAMPLES)
         self.count("bytes_sent", size)
         pairs = zip(entries, response.answers, strict=True)
-        self._outbox.settle([(entry, self._hand_over(entry, answer, response.version)) for entry, answer in pairs])
+        self._outbox.settle([(entry, self._hand_over(entry, answer, response)) for entry, answer in pairs])
 
-    def _hand_over(self, entry: Entry, answer: pb.Answer, version: str) -> bytes | None:
+    def _hand_over(self, entry: Entry, answer: pb.Answer, response: pb.ClassifyResponse) -> bytes | None:
         """Returns what to keep for `collect`, if nobody took the answer."""
-        result = self._result(entry, answer, version)
+        result = self._result(entry, answer, response)
         with self._changed:
             self.counts["answered" if result.status is Status.ANSWERED else "rejected"] += 1
             if answer.event_id in self._awaited:
@@ -157,12 +157,14 @@ class Sender:
                 self._changed.notify_all()
                 return None
         if self._on_result is None:
-            return pb.ClassifyResponse(version=version, answers=[answer]).SerializeToString()
+            return pb.ClassifyResponse(
+                version=response.version, stale=response.stale, answers=[answer]
+            ).SerializeToString()
         self._call_back(result)
         return None
 
-    def _result(self, entry: Entry, answer: pb.Answer, version: str) -> Result:
-        return result_of(answer, version, entry.score, self._probability(entry.score))
+    def _result(self, entry: Entry, answer: pb.Answer, response: pb.ClassifyResponse) -> Result:
+        return result_of(answer, response, entry.score, self._probability(entry.score))
 
     def _call_back(self, result: Result) -> None:
         assert self._on_result is not None

@@ -65,8 +65,9 @@ class Transport:
         response: pb.DescribeResponse = self._call(self._stub.Describe, pb.DescribeRequest(model=self._model), timeout)
         return response
 
-    def classify(self, samples: Sequence[pb.Sample], timeout: float) -> pb.ClassifyResponse:
-        request = pb.ClassifyRequest(model=self._model, samples=samples)
+    def classify(self, samples: Sequence[pb.Sample], timeout: float, **fields: Any) -> pb.ClassifyResponse:
+        """`fields` are further ones of the request."""
+        request = pb.ClassifyRequest(model=self._model, samples=samples, **fields)
         response: pb.ClassifyResponse = self._call(self._stub.Classify, request, timeout)
         if [answer.event_id for answer in response.answers] != [sample.event_id for sample in samples]:
             raise CloudError(f"the answers from {self._server} do not match the samples that were sent")

@@ -1,6 +1,5 @@
 """`edgesift build`: from data to a certified bundle."""
 
-import dataclasses
 import shutil
 from collections.abc import Sequence
 from importlib import metadata
@@ -19,6 +18,7 @@ from edgesift_tools import hardware
 from edgesift_tools.cache import cache_path
 from edgesift_tools.data.checking import checked
 from edgesift_tools.data.sources import read_data
+from edgesift_tools.economy import economised
 from edgesift_tools.finishing import finish
 from edgesift_tools.kinds import KINDS
 from edgesift_tools.options import EVENT_RATE, RECALL, Columns, TeacherOptions, check_share, parse_size
@@ -31,7 +31,6 @@ from edgesift_tools.student.export import export
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
 from edgesift_tools.student.training import Trainer
 from edgesift_tools.task import Task, labelled_classes, read_checked, task_for, task_from_labels
-from edgesift_tools.teachers.lighter import lighter
 from edgesift_tools.teachers.own import own
 from edgesift_tools.tuning import tune
 
@@ -98,9 +97,7 @@ def build(
             recipe = tune(kind, lessons, recipe, tune_minutes, lambda each: _held_out_scores(task, each), is_target)
 
         student = _train(task, lessons, recipe, draft / "device")
-        if teacher is None or quantize_teacher:
-            served = lighter(task.teacher, task.fitting, task.held_out, by_labels=task.against == "labels")
-            task = dataclasses.replace(task, teacher=served)
+        task = economised(task, quantize=teacher is None or quantize_teacher)
         shutil.copytree(task.teacher.folder, draft / "cloud")
         return finish(
             draft,

@@ -6,12 +6,16 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ClassifyRequest(_message.Message):
-    __slots__ = ("model", "samples")
+    __slots__ = ("model", "samples", "version", "distilled_from")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DISTILLED_FROM_FIELD_NUMBER: _ClassVar[int]
     model: str
     samples: _containers.RepeatedCompositeFieldContainer[Sample]
-    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ...) -> None: ...
+    version: str
+    distilled_from: str
+    def __init__(self, model: _Optional[str] = ..., samples: _Optional[_Iterable[_Union[Sample, _Mapping]]] = ..., version: _Optional[str] = ..., distilled_from: _Optional[str] = ...) -> None: ...
 
 class Sample(_message.Message):
     __slots__ = ("event_id", "key", "media", "text", "row", "tensor", "fitted")
@@ -61,14 +65,16 @@ class Tensor(_message.Message):
     def __init__(self, shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ...) -> None: ...
 
 class ClassifyResponse(_message.Message):
-    __slots__ = ("model", "version", "answers")
+    __slots__ = ("model", "version", "answers", "stale")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
     model: str
     version: str
     answers: _containers.RepeatedCompositeFieldContainer[Answer]
-    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ...) -> None: ...
+    stale: bool
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ..., answers: _Optional[_Iterable[_Union[Answer, _Mapping]]] = ..., stale: bool = ...) -> None: ...
 
 class Answer(_message.Message):
     __slots__ = ("event_id", "key", "prediction", "error")
@@ -93,10 +99,12 @@ class Prediction(_message.Message):
     def __init__(self, label: _Optional[str] = ..., confidence: _Optional[float] = ..., unsure: bool = ...) -> None: ...
 
 class DescribeRequest(_message.Message):
-    __slots__ = ("model",)
+    __slots__ = ("model", "version")
     MODEL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     model: str
-    def __init__(self, model: _Optional[str] = ...) -> None: ...
+    version: str
+    def __init__(self, model: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class DescribeResponse(_message.Message):
     __slots__ = ("model", "version", "kind", "labels", "input_json")

@@ -39,6 +39,11 @@ class InferenceStub(object):
                 request_serializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.SerializeToString,
                 response_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.FromString,
                 _registered_method=True)
+        self.ClassifyStream = channel.stream_stream(
+                '/edgesift.v1.Inference/ClassifyStream',
+                request_serializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.SerializeToString,
+                response_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.FromString,
+                _registered_method=True)
         self.Describe = channel.unary_unary(
                 '/edgesift.v1.Inference/Describe',
                 request_serializer=edgesift__proto_dot_v1_dot_inference__pb2.DescribeRequest.SerializeToString,
@@ -57,6 +62,14 @@ class InferenceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ClassifyStream(self, request_iterator, context):
+        """The same over one open call: a response for each request, in order. A request that cannot be served
+        ends the call with the status that Classify would give.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Describe(self, request, context):
         """Says what a model takes and what it answers.
         """
@@ -69,6 +82,11 @@ def add_InferenceServicer_to_server(servicer, server):
     rpc_method_handlers = {
             'Classify': grpc.unary_unary_rpc_method_handler(
                     servicer.Classify,
+                    request_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.FromString,
+                    response_serializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.SerializeToString,
+            ),
+            'ClassifyStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.ClassifyStream,
                     request_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.FromString,
                     response_serializer=edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.SerializeToString,
             ),
@@ -103,6 +121,33 @@ class Inference(object):
             request,
             target,
             '/edgesift.v1.Inference/Classify',
+            edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.SerializeToString,
+            edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ClassifyStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/edgesift.v1.Inference/ClassifyStream',
             edgesift__proto_dot_v1_dot_inference__pb2.ClassifyRequest.SerializeToString,
             edgesift__proto_dot_v1_dot_inference__pb2.ClassifyResponse.FromString,
             options,

@@ -1,24 +1,39 @@
 """The `edgesift` command. Each subcommand imports what it needs only when it runs."""
 
+import argparse
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
 
 from edgesift_proto.errors import EdgesiftError
-from edgesift_tools.cli import commands
-from edgesift_tools.cli.parser import parser
+from edgesift_tools.cli import building, exporting, running, serving
 
-_EXTRA_FOR = {"serve": "cloud"}
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see `{self.prog} --help`\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="edgesift", description="A tiny certified filter on the device, the full model in the cloud.")
+    root.add_argument("--version", action="version", version=f"edgesift {metadata.version('edgesift')}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    for group in (building, serving, running, exporting):
+        group.add_commands(commands)
+    return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     arguments = parser().parse_args(argv)
     try:
-        return int(getattr(commands, arguments.function)(arguments) or 0)
+        return int(arguments.function(arguments) or 0)
     except ModuleNotFoundError as error:
-        extra = _EXTRA_FOR.get(arguments.command, "tools")
+        extra = arguments.extra
         message = (
             f"`{arguments.command}` needs {error.name}, which is not installed; install the extra: edgesift[{extra}]"
         )
