@@ -15,13 +15,16 @@ from numpy.typing import ArrayLike
 from edgesift_proto import limits
 from edgesift_proto.arrays import Array, Floats
 from edgesift_proto.errors import SampleError
-from edgesift_proto.kinds.base import Features, Input, open_media
+from edgesift_proto.kinds.base import Features, Input, Payload, open_media
 from edgesift_proto.v1 import inference_pb2 as pb
 
 # Decoders and mixers overshoot 1.0 a little; integers that were only cast to float are far above this.
 _LOUDEST_FLOAT = 8.0
 _VALUES_PER_READ = 1 << 20
 _CLOUD_WINDOWS_PER_WINDOW = 4
+_OPUS_RATES = (8_000, 12_000, 16_000, 24_000, 48_000)
+# libsndfile maps its compression level, from 1 to 0, linearly onto these bit rates.
+_OPUS_KBITS = (6, 256)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class LogMel(Features, frozen=True, tag="log-mel"):
 class AudioInput(Input, frozen=True, tag="audio"):
     sample_rate: int
     window_samples: int
+    payload: Payload = Payload("flac")
 
     wire_field: ClassVar[str] = "media"
 
@@ -75,11 +79,19 @@ class AudioInput(Input, frozen=True, tag="audio"):
         hop = self.window_samples // _CLOUD_WINDOWS_PER_WINDOW
         return sliding_window_view(self.padded(clean, hop), self.window_samples)[::hop]
 
+    def payloads(self) -> list[Payload]:
+        lossy = (64, 48, 32, 24, 16, 12) if self.sample_rate in _OPUS_RATES else ()
+        return [Payload("flac"), *(Payload("opus", kbits) for kbits in lossy)]
+
     def pack(self, clean: Floats) -> pb.Sample:
         _check_duration(len(clean) / self.sample_rate, limits.SENT_CLIP_SECONDS)
         encoded = io.BytesIO()
         pcm = np.clip(np.rint(clean * 32768), -32768, 32767).astype(np.int16)
-        soundfile.write(encoded, pcm, self.sample_rate, format="FLAC")
+        if self.payload.format == "opus":
+            level = np.interp(self.payload.quality or _OPUS_KBITS[1], _OPUS_KBITS, (1, 0))
+            soundfile.write(encoded, pcm, self.sample_rate, "OPUS", format="OGG", compression_level=level)
+        else:
+            soundfile.write(encoded, pcm, self.sample_rate, format="FLAC")
         return pb.Sample(media=encoded.getvalue())
 
     def _unpack(self, message: pb.Sample) -> Array:

@@ -3,13 +3,20 @@
 import io
 import os
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, Literal
 
 import msgspec
 
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import SampleError
 from edgesift_proto.v1 import inference_pb2 as pb
+
+
+class Payload(msgspec.Struct, frozen=True):
+    """How media is encoded for sending. `quality` is kbit/s for Opus, 1 to 100 for pictures, and None for lossless."""
+
+    format: Literal["flac", "opus", "jpeg", "webp"]
+    quality: int | None = None
 
 
 class Input(msgspec.Struct, frozen=True, tag_field="kind"):
@@ -31,6 +38,10 @@ class Input(msgspec.Struct, frozen=True, tag_field="kind"):
     def windows(self, clean: Any) -> Array:
         """The cloud model's inputs for one sample, along the first axis. Only a long clip has more than one."""
         raise NotImplementedError
+
+    def payloads(self) -> list[Payload]:
+        """What a build may choose from, the lossless one first. A kind that has any has a `payload` field."""
+        return []
 
     def pack(self, clean: Any) -> pb.Sample:
         """The sample as it is sent."""

@@ -12,13 +12,12 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from edgesift_proto import limits
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import SampleError
-from edgesift_proto.kinds.base import Features, Input, open_media
+from edgesift_proto.kinds.base import Features, Input, Payload, open_media
 from edgesift_proto.v1 import inference_pb2 as pb
 
 # Pillow's other formats include some that start outside programs (EPS), which no sample may do.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
-_JPEG_QUALITY = 90
 # Large pictures are first shrunk by whole factors, to no less than this many times the final size.
 _REDUCING_GAP = 2.0
 
@@ -48,6 +47,7 @@ class ImageInput(Input, frozen=True, tag="image"):
     # shape, and keeps that share of its sides.
     crop: float | None = None
     resample: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    payload: Payload = Payload("jpeg", 90)
 
     wire_field: ClassVar[str] = "media"
 
@@ -79,11 +79,16 @@ class ImageInput(Input, frozen=True, tag="image"):
     def windows(self, clean: Image.Image) -> Array:
         return np.asarray(self.view(clean, self.width, self.height))[None]
 
+    def payloads(self) -> list[Payload]:
+        lossy = (Payload(format, quality) for format in ("jpeg", "webp") for quality in (95, 90, 80, 65, 50))
+        return [Payload("webp"), *lossy]
+
     def pack(self, clean: Image.Image) -> pb.Sample:
         encoded = io.BytesIO()
         # A picture made from bare pixels carries no location, comment or other metadata.
         bare = Image.fromarray(self.windows(clean)[0])
-        bare.save(encoded, "JPEG", quality=_JPEG_QUALITY)
+        quality = self.payload.quality
+        bare.save(encoded, self.payload.format, quality=quality or 0, lossless=quality is None, optimize=True)
         return pb.Sample(media=encoded.getvalue(), fitted=True)
 
     def _unpack(self, message: pb.Sample) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from edgesift_cloud.model import CloudModel
@@ -29,7 +30,9 @@ class Teacher:
     @cached_property
     def fingerprint(self) -> str:
         spec = self.spec
-        parts = [file_digests(self.folder), spec.input, spec.feed, spec.labels, spec.output, spec.multilabel]
+        taken = msgspec.to_builtins(spec.input)
+        taken.pop("payload", None)  # how samples travel does not make it another model
+        parts = [file_digests(self.folder), taken, spec.feed, spec.labels, spec.output, spec.multilabel]
         return digest_of(parts)[:16]
 
     @cached_property
