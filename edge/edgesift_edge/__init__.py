@@ -1,1 +1,1 @@
-"""What runs on the device: features, runtimes, the filter and the outbox."""
+"""What runs on the device: features, runtimes, the filter, streams and the outbox."""

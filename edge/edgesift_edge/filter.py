@@ -7,6 +7,8 @@ import numpy as np
 
 from edgesift_edge.features import featurizer
 from edgesift_edge.runtimes import fastest_installed, open_runtime
+from edgesift_edge.streams import open_stream
+from edgesift_edge.streams.base import Stream
 from edgesift_proto.arrays import Floats
 from edgesift_proto.bundle import PathLike, read_manifest, verify
 from edgesift_proto.errors import RuntimeUnusableError
@@ -25,7 +27,7 @@ class Filter:
         folder, self.manifest = read_manifest(bundle, DeviceManifest)
         verify(folder, self.manifest)
         self.runtime = runtime or fastest_installed()
-        self._run = open_runtime(self.runtime, folder)
+        self.score_features = open_runtime(self.runtime, folder)
         self._features = featurizer(self.manifest.input, self.manifest.features)
         self._check_probes()
 
@@ -44,7 +46,11 @@ class Filter:
 
     def score_decoded(self, clean: Any) -> float:
         """The score of what `manifest.input.decode` gave."""
-        return max(map(self._run, self._features(clean)))
+        return max(map(self.score_features, self._features(clean)))
+
+    def stream(self, **options: Any) -> Stream:
+        """Cuts live audio (give its `sample_rate`) or video into events. `docs/streams.md` lists the options."""
+        return open_stream(self, **options)
 
     def probability(self, score: float) -> float:
         """The probability that a sample with this score is a target, at the bundle's event rate."""
@@ -53,7 +59,7 @@ class Filter:
 
     def _check_probes(self) -> None:
         for probe in self.manifest.probes:
-            score = self._run(probe_input(probe.pattern, self._features.shape))
+            score = self.score_features(probe_input(probe.pattern, self._features.shape))
             steps = abs(score - probe.score) / self.manifest.score_step
             if not steps < self.manifest.tolerance_steps + 0.5:
                 raise RuntimeUnusableError(

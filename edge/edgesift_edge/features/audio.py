@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from edgesift_proto.arrays import Floats
 from edgesift_proto.kinds.audio import AudioInput, LogMel
@@ -18,7 +17,8 @@ class LogMelFeaturizer:
         self.shape = ((spec.window_samples - features.frame_samples) // features.hop_samples + 1, features.bands, 1)
         self._taper = np.hanning(features.frame_samples + 1)[:-1].astype(np.float32)
         self._fft_size = 1 << (features.frame_samples - 1).bit_length()
-        self._bank = _mel_bank(features, np.fft.rfftfreq(self._fft_size, 1 / spec.sample_rate))
+        # NumPy transforms float32 in float32 only where it also scales, so the bank undoes a scaling.
+        self._bank = _mel_bank(features, np.fft.rfftfreq(self._fft_size, 1 / spec.sample_rate)) * self._fft_size**2
 
     def __call__(self, clip: Floats) -> Iterator[Floats]:
         step = self._features.frames_per_decision
@@ -31,12 +31,19 @@ class LogMelFeaturizer:
 
     def frames(self, samples: Floats) -> Floats:
         """`[frames, bands, 1]` for every whole frame in `samples`."""
-        return np.asarray(np.log(self.power(samples) + np.float32(POWER_FLOOR))[..., None])
+        power = self.power(samples)
+        power += POWER_FLOOR
+        return np.log(power, power)[..., None]
 
     def power(self, samples: Floats) -> Floats:
-        framed = sliding_window_view(samples, self._features.frame_samples)[:: self._features.hop_samples]
-        spectrum = np.fft.rfft(framed * self._taper, self._fft_size)
-        return np.asarray(np.square(np.abs(spectrum)) @ self._bank, np.float32)
+        size, hop = self._features.frame_samples, self._features.hop_samples
+        count = (len(samples) - size) // hop + 1
+        framed = np.ndarray((count, size), np.float32, np.ascontiguousarray(samples, np.float32), 0, (4 * hop, 4))
+        padded = np.zeros((count, self._fft_size), np.float32)  # rows of the full length are transformed side by side
+        np.multiply(framed, self._taper, padded[:, :size])
+        magnitudes = np.abs(np.fft.rfft(padded, norm="forward"))
+        magnitudes *= magnitudes
+        return np.asarray(magnitudes.dot(self._bank), np.float32)
 
 
 def _mel_bank(features: LogMel, bin_hz: np.typing.NDArray[np.floating]) -> Floats:

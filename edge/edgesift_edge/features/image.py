@@ -1,10 +1,9 @@
 """A photo's features: its pixels, at the filter's size."""
 
 import numpy as np
-from PIL import Image
 
 from edgesift_proto.arrays import Array, Floats
-from edgesift_proto.kinds.image import ImageInput, Thumbnail
+from edgesift_proto.kinds.image import ImageInput, Picture, Thumbnail
 
 
 class ThumbnailFeaturizer:
@@ -12,7 +11,7 @@ class ThumbnailFeaturizer:
         self._spec = spec
         self.shape = (features.height, features.width, 3)
 
-    def __call__(self, picture: Image.Image) -> list[Floats]:
+    def __call__(self, picture: Picture) -> list[Floats]:
         return [centred(np.asarray(self._spec.view(picture, self.shape[1], self.shape[0])))]
 
 

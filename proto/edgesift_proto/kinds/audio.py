@@ -20,6 +20,7 @@ from edgesift_proto.v1 import inference_pb2 as pb
 
 # Decoders and mixers overshoot 1.0 a little; integers that were only cast to float are far above this.
 _LOUDEST_FLOAT = 8.0
+_PCM_SCALES = {"u1": np.float32(2**-7), "i2": np.float32(2**-15), "i4": np.float32(2**-31)}
 _VALUES_PER_READ = 1 << 20
 _CLOUD_WINDOWS_PER_WINDOW = 4
 _OPUS_RATES = (8_000, 12_000, 16_000, 24_000, 48_000)
@@ -131,27 +132,32 @@ def blocks(recording: soundfile.SoundFile) -> Iterator[Floats]:
         yield to_mono(block)
 
 
-def to_mono(samples: ArrayLike) -> Floats:
-    """A checked mono copy, from -1 to 1."""
+def to_mono(samples: ArrayLike, channels: int = 1) -> Floats:
+    """A checked mono copy, from -1 to 1. A flat array holds that many `channels`, interleaved."""
     try:
         values = np.asarray(samples)
     except (TypeError, ValueError) as error:
         raise SampleError(f"the audio samples are not an array: {error}") from error
+    if values.ndim == 1 and channels > 1:
+        if len(values) % channels:
+            raise SampleError(f"{len(values)} values are not whole frames of {channels} channels")
+        values = values.reshape(-1, channels)
     if values.ndim == 2 and 0 < values.shape[0] <= limits.CHANNELS < values.shape[1]:
         values = values.T  # channels first, as torchaudio and librosa have it
     if values.ndim not in (1, 2) or (values.ndim == 2 and not 0 < values.shape[1] <= limits.CHANNELS):
         raise SampleError(f"audio must be [frames] or [frames, channels], not {list(values.shape)}")
 
-    floats = values.astype(np.float32) if values.dtype.kind in "fiu" else None
-    if floats is not None and values.dtype.kind == "f":
-        peak = np.abs(floats).max(initial=0)
-        if not np.isfinite(peak):
-            raise SampleError("the audio holds NaN or infinite values")
-        if peak > _LOUDEST_FLOAT:
+    if scale := _PCM_SCALES.get(values.dtype.str[1:]):
+        floats: Floats = values.astype(np.float32)
+        floats *= scale
+        if values.dtype.kind == "u":
+            floats -= 1
+    elif values.dtype.kind == "f":
+        floats = values.astype(np.float32)
+        if not (peak := np.abs(floats).max(initial=0)) <= _LOUDEST_FLOAT:
+            if not np.isfinite(peak):
+                raise SampleError("the audio holds NaN or infinite values")
             raise SampleError(f"float audio must lie from -1 to 1 but reaches {peak:g}; pass PCM as int16, or scale it")
-    elif floats is not None and values.dtype.name in ("uint8", "int16", "int32"):
-        half_range = 2.0 ** (8 * values.itemsize - 1)
-        floats = (floats - half_range if values.dtype.kind == "u" else floats) / np.float32(half_range)
     else:
         raise SampleError(f"audio must be floats, or uint8, int16 or int32 PCM, not {values.dtype}")
     if floats.ndim == 1:

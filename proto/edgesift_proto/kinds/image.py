@@ -13,13 +13,12 @@ from edgesift_proto import limits
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import SampleError
 from edgesift_proto.kinds.base import Features, Input, Payload, open_media
+from edgesift_proto.resizing import resize_array, resize_image
 from edgesift_proto.v1 import inference_pb2 as pb
 
 # Pillow's other formats include some that start outside programs (EPS), which no sample may do.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 _DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error, Image.DecompressionBombError)
-# Large pictures are first shrunk by whole factors, to no less than this many times the final size.
-_REDUCING_GAP = 2.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,10 @@ class Pixels:
 
     array: ArrayLike
     order: Literal["rgb", "bgr"] = "rgb"
+
+
+# A decoded picture. `Pixels` here holds contiguous bytes in three channels, and may still be the caller's memory.
+Picture = Image.Image | Pixels
 
 
 class Thumbnail(Features, frozen=True, tag="thumbnail"):
@@ -51,9 +54,9 @@ class ImageInput(Input, frozen=True, tag="image"):
 
     wire_field: ClassVar[str] = "media"
 
-    def decode(self, sample: object, max_pixels: int = limits.PIXELS) -> Image.Image:
+    def decode(self, sample: object, max_pixels: int = limits.PIXELS) -> Picture:
         if isinstance(sample, Pixels):
-            return _to_rgb(_from_pixels(sample), max_pixels)
+            return _from_pixels(sample, max_pixels)
         try:
             name = "the picture"
             if isinstance(sample, Image.Image):
@@ -66,24 +69,26 @@ class ImageInput(Input, frozen=True, tag="image"):
         except _DECODER_FAULTS as error:
             raise SampleError(f"cannot read {name}: {error}") from error
 
-    def view(self, picture: Image.Image, width: int, height: int) -> Image.Image:
+    def view(self, picture: Picture, width: int, height: int) -> Image.Image:
         """The part of the picture that the model looks at, in the given size."""
-        box = None
+        right, bottom = _size_of(picture)
+        left = top = 0.0
         if self.crop is not None:
-            scale = self.crop * min(picture.width / self.width, picture.height / self.height)
-            left = max(0.0, (picture.width - scale * self.width) / 2)
-            top = max(0.0, (picture.height - scale * self.height) / 2)
-            box = (left, top, picture.width - left, picture.height - top)
-        return picture.resize((width, height), Image.Resampling[self.resample.upper()], box, _REDUCING_GAP)
+            scale = self.crop * min(right / self.width, bottom / self.height)
+            left, top = max(0.0, (right - scale * self.width) / 2), max(0.0, (bottom - scale * self.height) / 2)
+        box = (left, top, right - left, bottom - top)
+        if isinstance(picture, Pixels):
+            return resize_array(np.asarray(picture.array), picture.order.upper(), (width, height), self.resample, box)
+        return resize_image(picture, (width, height), self.resample, box)
 
-    def windows(self, clean: Image.Image) -> Array:
+    def windows(self, clean: Picture) -> Array:
         return np.asarray(self.view(clean, self.width, self.height))[None]
 
     def payloads(self) -> list[Payload]:
         lossy = (Payload(format, quality) for format in ("jpeg", "webp") for quality in (95, 90, 80, 65, 50))
         return [Payload("webp"), *lossy]
 
-    def pack(self, clean: Image.Image) -> pb.Sample:
+    def pack(self, clean: Picture) -> pb.Sample:
         encoded = io.BytesIO()
         # A picture made from bare pixels carries no location, comment or other metadata.
         bare = Image.fromarray(self.windows(clean)[0])
@@ -93,12 +98,24 @@ class ImageInput(Input, frozen=True, tag="image"):
 
     def _unpack(self, message: pb.Sample) -> Array:
         picture = self.decode(message.media, limits.SENT_PIXELS)
-        if message.fitted and picture.size == (self.width, self.height):
+        if message.fitted and _size_of(picture) == (self.width, self.height):
             return np.asarray(picture)[None]
         return self.windows(picture)
 
 
-def _from_pixels(pixels: Pixels) -> Image.Image:
+def _size_of(picture: Picture) -> tuple[int, int]:
+    if isinstance(picture, Image.Image):
+        return picture.size
+    height, width, _ = np.shape(picture.array)
+    return width, height
+
+
+def _check_size(width: int, height: int, max_pixels: int) -> None:
+    if not 0 < width * height <= max_pixels:
+        raise SampleError(f"the picture is {width}x{height}; it must have 1 to {max_pixels:,} pixels")
+
+
+def _from_pixels(pixels: Pixels, max_pixels: int) -> Picture:
     if pixels.order not in ("rgb", "bgr"):
         raise SampleError(f"the channel order must be 'rgb' or 'bgr', not {pixels.order!r}")
     try:
@@ -110,9 +127,13 @@ def _from_pixels(pixels: Pixels) -> Image.Image:
     if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or not values.size:
         raise SampleError(f"pixels must be [height, width] or [height, width, 1, 3 or 4], not {list(values.shape)}")
     height, width, channels = values.shape
-    mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels]
+    _check_size(width, height, max_pixels)
+    values = np.ascontiguousarray(_to_bytes(values))
+    if channels == 3:
+        return Pixels(values, pixels.order)
+    mode = "L" if channels == 1 else "RGBA"
     stored = mode.replace("RGB", pixels.order.upper())
-    return Image.frombytes(mode, (width, height), np.ascontiguousarray(_to_bytes(values)).data, "raw", stored)
+    return _to_rgb(Image.frombytes(mode, (width, height), values.data, "raw", stored), max_pixels)
 
 
 def _to_bytes(values: Array) -> Array:
@@ -133,8 +154,7 @@ def _to_bytes(values: Array) -> Array:
 
 
 def _to_rgb(picture: Image.Image, max_pixels: int) -> Image.Image:
-    if not 0 < picture.width * picture.height <= max_pixels:
-        raise SampleError(f"the picture is {picture.width}x{picture.height}; it must have 1 to {max_pixels:,} pixels")
+    _check_size(*picture.size, max_pixels)
     picture.load()
     if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         picture = ImageOps.exif_transpose(picture)
