@@ -133,6 +133,8 @@ def test_certify_sets_a_threshold_on_field_data_and_trains_nothing(pictures, pic
     assert 320 < new.certificate.targets < 440
     assert new.threshold <= min(map(new.score, (field / "zebra").iterdir()))
     assert new.probability(0) > old.probability(0)
+    mobile = json.loads((tmp_path / "new" / "mobile" / "manifest.json").read_text())
+    assert (mobile["id"], mobile["threshold"], mobile["covered"]) == (new.manifest.id, new.threshold, True)
     with pytest.raises(DataError, match="needs 299"):
         certify(picture_bundle, pictures, tmp_path / "newer", recall=0.99)
 

@@ -11,6 +11,8 @@ from edgesift_proto.bundle import PathLike, write_manifests
 from edgesift_proto.errors import BundleError, DataError
 from edgesift_tools.calibration import at_event_rate
 from edgesift_tools.data.splits import without_leaks
+from edgesift_tools.export.mobile import write_mobile
+from edgesift_tools.export.runtimes import draft_runtimes
 from edgesift_tools.opened import OpenedBundle
 from edgesift_tools.options import RECALL, Columns, check_share
 from edgesift_tools.provenance import Seen
@@ -57,8 +59,9 @@ def certify(
             raise DataError("the data holds no target to set a threshold on")
 
         manifest, spec = old.device, old.device.input
-        runtimes = all_runtimes(old.device_folder)
-        scores = filter_scores(targets, spec, featurizer(spec, manifest.features), runtimes, "Setting the threshold")
+        compute, runtimes = featurizer(spec, manifest.features), all_runtimes(old.device_folder)
+        mobile = draft_runtimes(old.device_folder, spec, manifest.features)
+        scores = filter_scores(targets, spec, compute, runtimes, "Setting the threshold", mobile)
         point = operating_point(
             scores, targets.groups, manifest.score_step, recall, against, must_certify=not uncertified
         )
@@ -68,6 +71,7 @@ def certify(
         if old.teacher:
             shutil.copytree(old.teacher.folder, draft / "cloud")
         changes = {"threshold": point.threshold, "certificate": point.certificate, "calibration": calibration}
-        write_manifests(draft, replace(manifest, **changes), old.cloud)
+        device = write_manifests(draft, replace(manifest, **changes), old.cloud)
+        write_mobile(draft / "mobile", draft / "device", device, covered=True)
         Seen(old.seen.fitted, np.asarray(val.rows.digest)).save(draft)
         return write_report(draft, rows.part("test"), val, against)

@@ -1,4 +1,4 @@
-"""From a filter's files to a whole bundle: the threshold, the probes, the manifests and the report."""
+"""From a filter's files to a whole bundle: the threshold, the probes, the manifests, the export and the report."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from edgesift_edge.runtimes import Runtime, TfliteRuntime
 from edgesift_proto.bundle import write_manifests
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
 from edgesift_tools.calibration import filter_calibration
+from edgesift_tools.export.mobile import write_mobile
+from edgesift_tools.export.runtimes import draft_runtimes
 from edgesift_tools.probes import choose_probes
 from edgesift_tools.provenance import Seen
 from edgesift_tools.report.figures import Report
@@ -40,16 +42,17 @@ def finish(
     data, teacher, spec = task.data, task.teacher, task.teacher.spec.input
     compute, runtimes = featurizer(spec, features), all_runtimes(folder / "device")
     default = TfliteRuntime(folder / "device")
+    mobile = draft_runtimes(folder / "device", spec, features)
 
     val = data.where((data.rows.split == "val") & data.rows.target)
-    scores = filter_scores(val, spec, compute, runtimes, "Setting the threshold")
+    scores = filter_scores(val, spec, compute, runtimes, "Setting the threshold", mobile)
     point = operating_point(
         scores, val.groups, default.score_step, task.recall, task.against, must_certify=task.must_certify
     )
     threshold = point.threshold
     if not point.certificate.certified:  # so few targets may all be easy ones, so the training targets have a say too
         trained = data.where((data.rows.split == "train") & data.rows.target).sample(_MOST_TRAINING_TARGETS)
-        scores = filter_scores(trained, spec, compute, runtimes, "Setting the threshold")
+        scores = filter_scores(trained, spec, compute, runtimes, "Setting the threshold", mobile)
         guess = operating_point(scores, None, default.score_step, task.recall, task.against, must_certify=False)
         threshold = min(threshold, guess.threshold)
 
@@ -73,7 +76,7 @@ def finish(
     cloud = CloudManifest(
         name=name, targets=task.targets, model=teacher.spec, fingerprint=teacher.fingerprint, origin=teacher.origin
     )
-    write_manifests(folder, device, cloud)
+    write_mobile(folder / "mobile", folder / "device", write_manifests(folder, device, cloud), covered=True)
     fitted = data.rows.digest[data.rows.split.isin(("train", "leaked"))]
     Seen(np.array([*fitted, *also_fitted], np.int64), data.part("val").rows.digest.to_numpy()).save(folder)
 

@@ -8,6 +8,7 @@ import msgspec
 from edgesift_proto.bundle import MANIFEST, PathLike, read_manifest, verify
 from edgesift_proto.errors import BundleError
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
+from edgesift_tools.export.manifest import MobileManifest, read_mobile
 
 
 def inspect(bundle: PathLike) -> dict[str, Any]:
@@ -34,6 +35,9 @@ def inspect(bundle: PathLike) -> dict[str, Any]:
             facts |= fields
         elif isinstance(manifest, CloudManifest):
             facts |= {"kind": manifest.model.input.kind, "cloud": fields.pop("model") | fields}
+    if Path(bundle, MobileManifest.half).exists():
+        folder, mobile = read_mobile(bundle, facts["id"])
+        facts["files"] |= {f"{mobile.half}/{name}": (folder / name).stat().st_size for name in mobile.files}
     return facts
 
 

@@ -10,6 +10,7 @@ from edgesift_proto.errors import DataError
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.data.labels import matching
+from edgesift_tools.export.manifest import read_mobile
 from edgesift_tools.options import Columns
 from edgesift_tools.progress import say
 from edgesift_tools.provenance import Seen
@@ -20,13 +21,14 @@ from edgesift_tools.threshold import Truth
 
 @dataclass(frozen=True)
 class OpenedBundle:
-    """The cloud's parts and `seen` are None where only `device/` is at hand."""
+    """The cloud's parts, `seen` and `mobile_folder` are None where only `device/` is at hand."""
 
     device_folder: Path
     device: DeviceManifest
     cloud: CloudManifest | None
     teacher: Teacher | None
     seen: Seen | None
+    mobile_folder: Path | None = None
 
     @classmethod
     def at(cls, bundle: PathLike) -> "OpenedBundle":
@@ -37,7 +39,8 @@ class OpenedBundle:
             cloud_folder, cloud = read_manifest(bundle, CloudManifest)
             verify(cloud_folder, cloud)
             teacher = Teacher(cloud_folder, cloud.model, cloud.origin)
-        return cls(folder, device, cloud, teacher, Seen.load(Path(bundle)))
+        mobile_folder = read_mobile(bundle, device.id)[0] if Path(bundle, "mobile").exists() else None
+        return cls(folder, device, cloud, teacher, Seen.load(Path(bundle)), mobile_folder)
 
     def read(self, source: PathLike, columns: Columns | None) -> Dataset:
         return read_checked(source, columns, self.device.input.kind)

@@ -1,8 +1,9 @@
 """Runs a bundle's exported files, and nothing else, on rows of data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from edgesift_tools.teachers.teacher import Teacher
 
 
 def all_runtimes(device_folder: Path) -> dict[str, Runtime]:
-    """The runtimes that a certificate covers. Figures are those of the first."""
+    """The runtimes of `device/`. Figures are those of the first."""
     return {
         "litert": TfliteRuntime(device_folder),
         "onnx": OnnxRuntime(device_folder),
@@ -29,15 +30,22 @@ def all_runtimes(device_folder: Path) -> dict[str, Runtime]:
 
 
 def filter_scores(
-    data: Dataset, spec: Input, features: Featurizer, runtimes: Mapping[str, Runtime], title: str
+    data: Dataset,
+    spec: Input,
+    features: Featurizer,
+    runtimes: Mapping[str, Runtime],
+    title: str,
+    exports: Mapping[str, Callable[[Any], float]] | None = None,
 ) -> pd.DataFrame:
-    """Each row's score in each runtime, reached as `Filter.score` reaches it."""
+    """Each row's score in each runtime, reached as `Filter.score` reaches it. `exports` take the decoded sample."""
+    whole = exports or {}
 
     def score(sample: object) -> list[float]:
-        by_window = ([run(window) for run in runtimes.values()] for window in features(spec.decode(sample)))
-        return [max(scores) for scores in zip(*by_window, strict=True)]
+        clean = spec.decode(sample)
+        by_window = ([run(window) for run in runtimes.values()] for window in features(clean))
+        return [*(max(scores) for scores in zip(*by_window, strict=True)), *(run(clean) for run in whole.values())]
 
-    return pd.DataFrame(list(each_of(data, score, title)), data.rows.index, list(runtimes), dtype=float)
+    return pd.DataFrame(list(each_of(data, score, title)), data.rows.index, [*runtimes, *whole], dtype=float)
 
 
 def cloud_answers(data: Dataset, teacher: Teacher, targets: Sequence[str], *, as_sent: bool = True) -> pd.DataFrame:

@@ -8,9 +8,10 @@ from ai_edge_litert import schema_py_generated as schema
 
 from edgesift_proto.arrays import Array
 
-_TYPES = {"int8": schema.TensorType.INT8, "int32": schema.TensorType.INT32}
-# The first version of each operator that takes INT8.
-_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4, "RESHAPE": 1, "HARD_SWISH": 1, "QUANTIZE": 1}
+# The first version of each operator that takes INT8 or, for those that only exports use, floats.
+_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4} | dict.fromkeys(
+    ("RESHAPE", "HARD_SWISH", "QUANTIZE", "BATCH_MATMUL", "CAST", "GATHER", "GREATER_EQUAL", "LOG", "SQUARE"), 1
+)
 
 
 class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
@@ -48,11 +49,14 @@ class TfliteFile:
 
     def activation(self, shape: tuple[int, ...], scale: float, zero_point: int) -> int:
         quantization = _Quantization(np.array([scale], "<f4"), np.array([zero_point], "<i8"), 0, self._vectors)
-        return self._tensor(schema.TensorT(shape=list(shape), type=_TYPES["int8"], quantization=quantization))
+        return self._tensor(schema.TensorT(shape=list(shape), type=_type("int8"), quantization=quantization))
+
+    def unquantized(self, shape: tuple[int, ...], dtype: str = "float32") -> int:
+        return self._tensor(schema.TensorT(shape=list(shape), type=_type(dtype)))
 
     def constant(self, values: Array, scales: Array | None = None, axis: int = 0, zero_point: int = 0) -> int:
         self._buffers.append(_AlignedBuffer(data=np.frombuffer(values.tobytes(), np.uint8)))
-        tensor = schema.TensorT(shape=list(values.shape), type=_TYPES[values.dtype.name], buffer=len(self._buffers) - 1)
+        tensor = schema.TensorT(shape=list(values.shape), type=_type(values.dtype.name), buffer=len(self._buffers) - 1)
         if scales is not None:
             zero_points = np.full(scales.size, zero_point, "<i8")
             tensor.quantization = _Quantization(scales.astype("<f4").reshape(-1), zero_points, axis, self._vectors)
@@ -71,7 +75,8 @@ class TfliteFile:
             operator.builtinOptions = getattr(schema, options + "T")(**settings)
         self._graph.operators.append(operator)
 
-    def finish(self, inputs: dict[str, int], outputs: dict[str, int]) -> bytes:
+    def finish(self, inputs: dict[str, int], outputs: dict[str, int], *, signature: bool = False) -> bytes:
+        """A `signature` lets the mobile APIs address the tensors by name."""
         self._graph.inputs, self._graph.outputs = list(inputs.values()), list(outputs.values())
         for name, index in (inputs | outputs).items():
             self._graph.tensors[index].name = name
@@ -81,6 +86,9 @@ class TfliteFile:
             version = _VERSIONS.get(name, 2)
             codes.append(schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code, version=version))
         model = schema.ModelT(version=3, operatorCodes=codes, subgraphs=[self._graph], buffers=self._buffers)
+        if signature:
+            takes, gives = ([schema.TensorMapT(*each) for each in side.items()] for side in (inputs, outputs))
+            model.signatureDefs = [schema.SignatureDefT(inputs=takes, outputs=gives, signatureKey="serving_default")]
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
         return bytes(builder.Output())
@@ -88,3 +96,7 @@ class TfliteFile:
     def _tensor(self, tensor: Any) -> int:
         self._graph.tensors.append(tensor)
         return len(self._graph.tensors) - 1
+
+
+def _type(dtype: str) -> int:
+    return int(getattr(schema.TensorType, dtype.upper()))

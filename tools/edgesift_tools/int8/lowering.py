@@ -34,6 +34,14 @@ class _Value:
 
 def to_tflite(model: onnx.ModelProto) -> bytes:
     """The model's first output of floats, for a batch of one."""
+    file = TfliteFile()
+    return file.finish(*lower_into(file, model))
+
+
+def lower_into(
+    file: TfliteFile, model: onnx.ModelProto, floats: int | None = None
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Appends the model, and gives its inputs and outputs. It reads the tensor `floats`, if that is given."""
     single = onnx.ModelProto()
     single.CopyFrom(model)
     graph = single.graph
@@ -42,22 +50,23 @@ def to_tflite(model: onnx.ModelProto) -> bytes:
     graph.output.add(name=output)
     for value in graph.input:
         value.type.tensor_type.shape.dim[0].dim_value = 1
-    return _Lowering(single).result
+    lowering = _Lowering(file, single, floats)
+    return lowering.inputs, lowering.outputs
 
 
 class _Lowering:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, file: TfliteFile, model: onnx.ModelProto, floats: int | None) -> None:
         graph = model.graph
-        self._file = TfliteFile()
+        self._file = file
         self._constants = graphs.constants(graph)
         self._readers = graphs.readers(graph)
         self._types = graphs.inferred(model)
         self._values: dict[str, _Value] = {}
         self._stored: dict[str, tuple[Array, Array]] = {}
 
-        inputs = {}
-        for value in graph.input:
-            inputs[value.name] = self._new(value.name, nhwc=False).index
+        self.inputs = {value.name: self._new(value.name, nhwc=False).index for value in graph.input}
+        if floats is not None:
+            file.operator("QUANTIZE", [floats], self.inputs[graph.input[0].name])
         for node in _needed(graph):
             if node.op_type == "DequantizeLinear" and node.input[0] in self._constants:
                 self._stored[node.output[0]] = self._constants[node.input[0]], self._constants[node.input[1]]
@@ -67,8 +76,7 @@ class _Lowering:
                 _OPERATORS[node.op_type](self, node)
             else:
                 raise LoweringError(f"the operator {node.op_type} has no INT8 TFLite form here")
-        outputs = {value.name: self._input(value.name, nhwc=False).index for value in graph.output}
-        self.result = self._file.finish(inputs, outputs)
+        self.outputs = {value.name: self._input(value.name, nhwc=False).index for value in graph.output}
 
     def _new(self, name: str, nhwc: bool) -> _Value:
         """The tensor for an ONNX tensor that is about to be quantized."""

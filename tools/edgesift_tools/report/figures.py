@@ -12,9 +12,10 @@ from edgesift_proto.arrays import Array
 from edgesift_proto.manifests import Certificate
 from edgesift_tools import metrics
 from edgesift_tools.data.dataset import Dataset
+from edgesift_tools.export.runtimes import stored_runtimes
 from edgesift_tools.kinds import KINDS
 from edgesift_tools.opened import OpenedBundle
-from edgesift_tools.report.runtimes import RuntimeFigures, runtime_figures
+from edgesift_tools.report.runtimes import Agreement, RuntimeFigures, mobile_figures, runtime_figures
 from edgesift_tools.scoring import all_runtimes, cloud_answers, filter_scores
 from edgesift_tools.threshold import Truth
 
@@ -96,15 +97,17 @@ class Report:
     worst_misses: list[Mistake]
     worst_false_forwards: list[Mistake]
     runtimes: list[RuntimeFigures]
+    mobile: list[Agreement]
     column_importance: dict[str, float]
     unused_columns: list[str]
 
 
 def measure(bundle: OpenedBundle, data: Dataset, float_filter: Runtime | None = None) -> Dataset:
     """Adds a column for each runtime's score, `score`, `forward`, and the cloud's `answer` and `bytes`."""
-    spec = bundle.device.input
+    spec, features = bundle.device.input, bundle.device.features
     runtimes = all_runtimes(bundle.device_folder) | ({"float": float_filter} if float_filter else {})
-    scores = filter_scores(data, spec, featurizer(spec, bundle.device.features), runtimes, "Measuring the filter")
+    mobile = stored_runtimes(bundle.mobile_folder, spec, features) if bundle.mobile_folder else None
+    scores = filter_scores(data, spec, featurizer(spec, features), runtimes, "Measuring the filter", mobile)
     data = data.with_columns(**scores, score=scores.iloc[:, 0], forward=scores.iloc[:, 0] >= bundle.device.threshold)
     return data.with_columns(**cloud_answers(data, bundle.teacher, bundle.device.targets)) if bundle.teacher else data
 
@@ -163,6 +166,7 @@ def report_of(bundle: OpenedBundle, measured: Dataset, part: Rows, against: Trut
         worst_misses=_mistakes(targets[~targets.forward].nsmallest(_WORST, "score")),
         worst_false_forwards=_mistakes(others[others.forward].nlargest(_WORST, "score")),
         runtimes=runtime_figures(bundle.device_folder, manifest, rows),
+        mobile=mobile_figures(bundle.mobile_folder, manifest, rows) if bundle.mobile_folder else [],
         column_importance=manifest.recipe.get("column_importance", {}),
         unused_columns=manifest.recipe.get("unused_columns", []),
     )

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,46 +19,56 @@ _TIMED_RUNS = 50
 
 
 @dataclass(frozen=True)
-class RuntimeFigures:
-    """Agreement is with the first runtime. Latency is the network's alone, on one thread of the measuring machine."""
+class Agreement:
+    """How one file in one runtime compares with the filter's default runtime."""
 
     name: str
     file: str
     file_bytes: int
-    arena_bytes: int
-    latency_microseconds: float
     same_score: float
     same_decision: float
     largest_gap_steps: int
 
 
+@dataclass(frozen=True)
+class RuntimeFigures(Agreement):
+    """Latency is the network's alone, on one thread of the measuring machine."""
+
+    arena_bytes: int
+    latency_microseconds: float
+
+
 def runtime_figures(folder: Path, manifest: DeviceManifest, scores: pd.DataFrame) -> list[RuntimeFigures]:
     example = probe_input(manifest.probes[0].pattern, featurizer(manifest.input, manifest.features).shape)
     arena = arena_bytes((folder / FILTER_TFLITE).read_bytes())
-    runtimes = all_runtimes(folder)
-    first = scores[next(iter(runtimes))]
     figures = []
-    for name, run in runtimes.items():
+    for name, run in all_runtimes(folder).items():
         seconds = []
         for _ in range(_TIMED_RUNS):
             start = time.perf_counter()
             run(example)
             seconds.append(time.perf_counter() - start)
-        gaps = ((scores[name] - first).abs() / manifest.score_step).round()
-        file = FILTER_ONNX if name == "onnx" else FILTER_TFLITE
-        figures.append(
-            RuntimeFigures(
-                name=name,
-                file=file,
-                file_bytes=(folder / file).stat().st_size,
-                arena_bytes=arena,
-                latency_microseconds=round(statistics.median(seconds) * 1e6, 1),
-                same_score=float((gaps == 0).mean()),
-                same_decision=float(((scores[name] >= manifest.threshold) == (first >= manifest.threshold)).mean()),
-                largest_gap_steps=int(gaps.max()),
-            )
-        )
+        latency = round(statistics.median(seconds) * 1e6, 1)
+        agreement = asdict(_agreement(name, folder, manifest, scores))
+        figures.append(RuntimeFigures(**agreement, arena_bytes=arena, latency_microseconds=latency))
     return figures
+
+
+def mobile_figures(folder: Path, manifest: DeviceManifest, scores: pd.DataFrame) -> list[Agreement]:
+    return [_agreement(name, folder, manifest, scores) for name in scores.columns if name.startswith("mobile-")]
+
+
+def _agreement(name: str, folder: Path, manifest: DeviceManifest, scores: pd.DataFrame) -> Agreement:
+    gaps = ((scores[name] - scores.score).abs() / manifest.score_step).round()
+    file = FILTER_ONNX if name.endswith("onnx") else FILTER_TFLITE
+    return Agreement(
+        name=name,
+        file=file,
+        file_bytes=(folder / file).stat().st_size,
+        same_score=float((gaps == 0).mean()),
+        same_decision=float(((scores[name] >= manifest.threshold) == scores.forward).mean()),
+        largest_gap_steps=int(gaps.max()),
+    )
 
 
 def arena_bytes(tflite: bytes) -> int:
