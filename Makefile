@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # tflite-runtime needs NumPy 1 and the stub compiler an older protobuf, so they have an environment of their own.
 OLDEST := .venv-oldest
-PROTOC := $(OLDEST)/bin/python -m grpc_tools.protoc -Iproto proto/edgesift_proto/v1/inference.proto
+PROTOC := $(OLDEST)/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto
+PROTOS := proto/edgesift_proto/v1
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test lint stubs check-stubs test-installs lock
@@ -25,7 +26,8 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 
 stubs: $(OLDEST)/installed
-	$(PROTOC) --python_out=proto --pyi_out=proto --grpc_python_out=proto
+	$(PROTOC) $(PROTOS)/inference.proto --grpc_python_out=proto
+	$(PROTOC) $(PROTOS)/open_inference.proto
 
 check-stubs: stubs
 	git diff --exit-code -- proto/edgesift_proto/v1
