@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import made_up
+from edgesift import Filter
 from edgesift_cloud import Server
 from edgesift_tools.build import build
 from edgesift_tools.cli import main
@@ -70,6 +71,18 @@ def sound_server(sound_bundle):
 def picture_server(picture_bundle):
     with Server(picture_bundle, port=0) as server:
         yield server.address
+
+
+@pytest.fixture(scope="session")
+def candidates(picture_bundle):
+    """Twenty pictures that the filter forwards, the highest score first."""
+    gate = Filter(picture_bundle)
+    return sorted((made_up.picture("ant", seed) for seed in range(30)), key=gate.score, reverse=True)[:20]
+
+
+@pytest.fixture
+def target(candidates):
+    return candidates[0]
 
 
 @pytest.fixture

@@ -25,6 +25,15 @@ def sound(name, seed=0, rate=RATE):
     return (envelope * np.sin(2 * np.pi * (start * time + (end - start) * time**2)) + hum).astype(np.float32)
 
 
+def recording(words, seconds, rate=RATE):
+    """Faint noise, with each of the `(second, name)` sounds laid over it."""
+    samples = np.random.default_rng(0).normal(0, 0.003, round(seconds * rate)).astype(np.float32)
+    for seed, (second, name) in enumerate(words):
+        stretch = samples[round(second * rate) :][: rate // 2]
+        stretch += sound(name, seed, rate)[: len(stretch)]
+    return samples
+
+
 def picture(name, seed=0, size=(48, 32)):
     """A bar whose place and colour tell the class, so that swapped axes or channels change the answer."""
     random = np.random.default_rng(seed)

@@ -3,7 +3,9 @@
 from edgesift._cascade import Cascade
 from edgesift._client import Client
 from edgesift._result import Result, Stats, Status
+from edgesift._stream import CascadeStream
 from edgesift_edge.filter import Filter
+from edgesift_edge.streams.base import Event, Stream
 from edgesift_proto.errors import (
     BundleError,
     CloudError,
@@ -19,9 +21,11 @@ __all__ = [
     "Audio",
     "BundleError",
     "Cascade",
+    "CascadeStream",
     "Client",
     "CloudError",
     "EdgesiftError",
+    "Event",
     "Filter",
     "OutboxError",
     "Pixels",
@@ -30,4 +34,5 @@ __all__ = [
     "SampleError",
     "Stats",
     "Status",
+    "Stream",
 ]

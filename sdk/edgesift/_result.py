@@ -29,6 +29,9 @@ class Result:
     model_version: str | None = None
     # The filter was distilled from another cloud model than the one that answered.
     stale: bool = False
+    # Seconds into the stream, for an event of one.
+    start: float | None = None
+    end: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,7 @@ class Stats:
     filtered: int
     forwarded: int
     answered: int
-    # By reason: "outbox" (full, or not writable) or "rejected" (by the server, or over its limits).
+    # By reason: "outbox" (full, or not writable) "rejected" (by the server, or too large) or "damaged" (on disk).
     failed: dict[str, int]
     waiting: int
     uncollected: int
@@ -49,7 +52,12 @@ class Stats:
 
 
 def result_of(
-    answer: pb.Answer, response: pb.ClassifyResponse, score: float | None = None, probability: float | None = None
+    answer: pb.Answer,
+    response: pb.ClassifyResponse,
+    score: float | None = None,
+    probability: float | None = None,
+    start: float | None = None,
+    end: float | None = None,
 ) -> Result:
     prediction = answer.prediction if answer.HasField("prediction") else None
     return Result(
@@ -64,4 +72,6 @@ def result_of(
         event_id=answer.event_id,
         model_version=response.version or None,
         stale=response.stale,
+        start=start,
+        end=end,
     )

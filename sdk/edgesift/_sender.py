@@ -1,16 +1,20 @@
-"""The thread that empties the outbox, and hands each answer to whoever should have it."""
+"""The thread that empties the outbox."""
 
 import logging
 import random
 import threading
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
-from edgesift._result import Result, Status, result_of
-from edgesift._transport import RefusedError, Transport
+from google.protobuf.message import DecodeError
+
+from edgesift._answers import Answers
+from edgesift._caps import Cap
+from edgesift._counts import Counts
+from edgesift._transport import RefusedError
 from edgesift_edge.outbox import Entry, Outbox
 from edgesift_proto import limits
-from edgesift_proto.errors import CloudError, EdgesiftError, OutboxError
+from edgesift_proto.errors import CloudError, OutboxError
 from edgesift_proto.v1 import inference_pb2 as pb
 
 _log = logging.getLogger("edgesift")
@@ -18,158 +22,136 @@ _log = logging.getLogger("edgesift")
 _BATCH_SAMPLES = 64
 _BATCH_BYTES = limits.MB
 _CALL_SECONDS = 30
+_KNOCK_SECONDS = 10
 # A large message on a slow link gets the time that it needs at this speed, on top.
 _SLOWEST_BYTES_PER_SECOND = 8 * limits.KB
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 2.0
+_IDLE_SECONDS = 60.0
 _CLOSE_SECONDS = 5
+
+Classify = Callable[[list[pb.Sample], float], pb.ClassifyResponse]
 
 
 class Sender:
-    """Delivery is at least once: an event leaves the outbox only after the application has its answer."""
+    """Whatever waits goes in one message. After a failure it knocks with empty ones until the server answers, so
+    that an outage or a refused token does not upload the same samples over and over.
+    """
 
     def __init__(
-        self,
-        outbox: Outbox,
-        transport: Transport,
-        probability: Callable[[float], float],
-        on_result: Callable[[Result], object] | None,
+        self, outbox: Outbox, classify: Classify, answers: Answers, counts: Counts, forward_cap: Cap, byte_cap: Cap
     ) -> None:
-        self._outbox, self._transport, self._probability, self._on_result = outbox, transport, probability, on_result
-        self._changed = threading.Condition()
-        self._collecting = threading.Lock()
-        self._closing = threading.Event()
-        # The events that a `classify` call is waiting for, with their answers once they are in.
-        self._awaited: dict[str, Result | None] = {}
+        self._outbox, self._classify, self._answers, self._counts = outbox, classify, answers, counts
+        self._forward_cap, self._byte_cap = forward_cap, byte_cap
+        self._work, self._closing = threading.Event(), threading.Event()
+        self._progress = threading.Condition()
         self._batch_samples = _BATCH_SAMPLES
-        self.counts: Counter[str] = Counter()
+        self._must_knock = byte_cap.is_set
         self.last_error: str | None = None
         self.alive = True
         self._thread = threading.Thread(target=self._run, name="edgesift-sender", daemon=True)
         self._thread.start()
 
-    def check(self) -> None:
-        self._transport.check_process()
-        if self._closing.is_set():
-            raise EdgesiftError("the Cascade is closed")
-        if not self.alive:
-            raise EdgesiftError(f"the sender has stopped ({self.last_error}); what waits in the outbox is kept")
-
-    def count(self, name: str, amount: int = 1) -> None:
-        with self._changed:
-            self.counts[name] += amount
-
-    def send(self, sample: pb.Sample, score: float, timeout: float | None) -> Result | None:
-        """Puts the sample in the outbox and, given a timeout, waits that long for its answer."""
-        if timeout is not None:
-            self._awaited[sample.event_id] = None
-        try:
-            self._outbox.add(score, sample.SerializeToString())
-            with self._changed:
-                self.counts["forwarded"] += 1
-                self._changed.notify_all()
-                if timeout is not None:
-                    self._changed.wait_for(lambda: self._awaited[sample.event_id] or not self.alive, timeout)
-        finally:
-            with self._changed:
-                result = self._awaited.pop(sample.event_id, None)
-        return result
+    def wake(self) -> None:
+        self._work.set()
 
     def flush(self, timeout: float) -> bool:
         def done() -> bool:
-            return not self._outbox.waiting and not (self._on_result and self._outbox.answered)
+            return self._outbox.waiting <= 0 and not self._answers.has_backlog
 
-        with self._changed:
-            self._changed.wait_for(lambda: done() or not self.alive, timeout)
+        with self._progress:
+            if threading.current_thread() is not self._thread:  # `on_result` would be waiting for itself
+                self._progress.wait_for(lambda: done() or not self.alive, min(timeout, threading.TIMEOUT_MAX))
             return done()
 
-    def collect(self, receive: Callable[[Result], object]) -> None:
-        """Hands over the answers that nobody was there to take."""
-        with self._collecting:
-            while entries := self._outbox.oldest(answered=True, count=_BATCH_SAMPLES, max_bytes=_BATCH_BYTES):
-                for entry in entries:
-                    stored = pb.ClassifyResponse.FromString(entry.message)
-                    receive(self._result(entry, stored.answers[0], stored))
-                self._outbox.remove(entries)
-
-    def close(self) -> None:
-        if self._transport.forked:
-            return
+    def stop(self, hang_up: Callable[[], None]) -> None:
+        """Closes the outbox as soon as the thread has recorded what it delivered."""
         self._closing.set()
-        with self._changed:
-            self._changed.notify_all()
-        self._transport.close()
+        self.wake()
+        hang_up()
         if threading.current_thread() is not self._thread:
             self._thread.join(_CLOSE_SECONDS)
-        self._outbox.close()
+            self._outbox.close()
 
     def _run(self) -> None:
+        pause = _FIRST_PAUSE_SECONDS
         try:
-            if self._on_result:
-                self.collect(self._call_back)
-            pause = _FIRST_PAUSE_SECONDS
-            while self._wait_for_work():
+            while not self._closing.is_set():
                 try:
-                    self._send_batch()
-                    pause, self.last_error = _FIRST_PAUSE_SECONDS, None
+                    self._step()
+                    pause = _FIRST_PAUSE_SECONDS
                 except (CloudError, OutboxError) as error:
                     self.last_error = str(error)
-                    self._batch_samples = max(1, self._batch_samples // 2)
                     self._closing.wait(pause * random.uniform(0.5, 1))
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            self._forward_cap.save()
+            self._byte_cap.save()
+            self._outbox.close()
         except BaseException as error:
             self.last_error = repr(error)
             _log.exception("the sender has stopped")
         finally:
-            with self._changed:
+            with self._progress:
                 self.alive = False
-                self._changed.notify_all()
+                self._progress.notify_all()
 
-    def _wait_for_work(self) -> bool:
-        with self._changed:
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._outbox.waiting or self._closing.is_set())
-        return not self._closing.is_set()
+    def _step(self) -> None:
+        self._work.clear()
+        self._answers.offer_backlog()
+        entries = self._allowed()
+        with self._progress:
+            self._progress.notify_all()
+        if not entries:
+            if not self._closing.is_set():
+                self._work.wait(
+                    min(_IDLE_SECONDS, self._forward_cap.seconds_to_more(), self._byte_cap.seconds_to_more())
+                )
+        elif self._must_knock:
+            self._classify([], _KNOCK_SECONDS)
+            self._must_knock = False
+        else:
+            self._send(entries)
 
-    def _send_batch(self) -> None:
-        entries = self._outbox.oldest(answered=False, count=self._batch_samples, max_bytes=_BATCH_BYTES)
-        samples = [pb.Sample.FromString(entry.message) for entry in entries]
+    def _allowed(self) -> list[Entry]:
+        count, room = min(self._batch_samples, self._forward_cap.left()), self._byte_cap.left()
+        if not count or not self._outbox.waiting:
+            return []
+        capped = self._forward_cap.is_set or self._byte_cap.is_set
+        entries = self._outbox.unsent(count, min(room, _BATCH_BYTES), best_first=capped, longest=self._byte_cap.limit)
+        return [entry for entry in entries if len(entry.message) <= room]
+
+    def _send(self, entries: list[Entry]) -> None:
+        samples = []
+        for entry in entries:
+            try:
+                samples.append(pb.Sample.FromString(entry.message))
+            except DecodeError:
+                self._counts.add("damaged")
+                self._outbox.settle([(entry, None)])
+                return
         size = sum(len(entry.message) for entry in entries)
+        self._byte_cap.spend(size)
+        response = self._call(samples, _CALL_SECONDS + size / _SLOWEST_BYTES_PER_SECOND)
+        self._forward_cap.spend(len(samples))
+        self._counts.add("bytes_sent", size)
+
+        changes = []
+        for entry, answer in zip(entries, response.answers, strict=True):
+            self._counts.add("answered" if answer.HasField("prediction") else "rejected")
+            alone = pb.ClassifyResponse(version=response.version, stale=response.stale, answers=[answer])
+            answered = replace(entry, message=alone.SerializeToString(), answered=True)
+            changes.append((entry, None if self._answers.offer(answered, answer.event_id) else answered.message))
+        self._outbox.settle(changes)
+
+    def _call(self, samples: list[pb.Sample], timeout: float) -> pb.ClassifyResponse:
         try:
-            response = self._transport.classify(samples, _CALL_SECONDS + size / _SLOWEST_BYTES_PER_SECOND)
-        except RefusedError as error:
-            if len(samples) > 1:
-                raise  # smaller batches will single out the one at fault
+            response = self._classify(samples, timeout)
+        except CloudError as error:
+            self._batch_samples = max(1, len(samples) // 2)  # which also singles out a sample that is at fault
+            self._must_knock = not isinstance(error, RefusedError)
+            if self._must_knock or len(samples) > 1:
+                raise
             refusal = pb.Answer(event_id=samples[0].event_id, key=samples[0].key, error=str(error))
-            response = pb.ClassifyResponse(answers=[refusal])
-        self._batch_samples = min(2 * self._batch_samples, _BATCH_SAMPLES)
-        self.count("bytes_sent", size)
-        pairs = zip(entries, response.answers, strict=True)
-        self._outbox.settle([(entry, self._hand_over(entry, answer, response)) for entry, answer in pairs])
-
-    def _hand_over(self, entry: Entry, answer: pb.Answer, response: pb.ClassifyResponse) -> bytes | None:
-        """Returns what to keep for `collect`, if nobody took the answer."""
-        result = self._result(entry, answer, response)
-        with self._changed:
-            self.counts["answered" if result.status is Status.ANSWERED else "rejected"] += 1
-            if answer.event_id in self._awaited:
-                self._awaited[answer.event_id] = result
-                self._changed.notify_all()
-                return None
-        if self._on_result is None:
-            return pb.ClassifyResponse(
-                version=response.version, stale=response.stale, answers=[answer]
-            ).SerializeToString()
-        self._call_back(result)
-        return None
-
-    def _result(self, entry: Entry, answer: pb.Answer, response: pb.ClassifyResponse) -> Result:
-        return result_of(answer, response, entry.score, self._probability(entry.score))
-
-    def _call_back(self, result: Result) -> None:
-        assert self._on_result is not None
-        try:
-            self._on_result(result)
-        except Exception:
-            self.count("callback_errors")
-            _log.exception("on_result raised for the key %r", result.key)
+            return pb.ClassifyResponse(answers=[refusal])
+        self._batch_samples, self.last_error = min(2 * self._batch_samples, _BATCH_SAMPLES), None
+        return response

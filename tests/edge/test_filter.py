@@ -76,7 +76,7 @@ def test_silence_noise_and_blank_frames_are_rejected(sound_bundle, picture_bundl
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_input_far_past_its_range_saturates(picture_bundle, runtime):
-    run = Filter(picture_bundle, runtime)._run
+    run = Filter(picture_bundle, runtime).score_features
     signs = np.sign(np.random.default_rng(0).standard_normal((16, 24, 3))).astype(np.float32)
     assert run(20 * signs) == run(2000 * signs) == run(np.where(signs > 0, 127 / 64, -2).astype(np.float32))
 

@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,16 +9,11 @@ import pytest
 
 import edgesift
 from edgesift import Audio, Cascade, EdgesiftError, Pixels, SampleError, Status
+from edgesift.testing import FakeServer
 from edgesift_cloud import Server
 from edgesift_proto.v1 import inference_pb2 as pb
 from edgesift_proto.v1 import inference_pb2_grpc
-from made_up import SHAPES, picture, sound
-
-
-@pytest.fixture
-def target(picture_bundle):
-    gate = edgesift.Filter(picture_bundle)
-    return max((picture("ant", seed) for seed in range(5)), key=gate.score)
+from made_up import SHAPES, picture, recording, sound
 
 
 @pytest.fixture
@@ -37,12 +33,15 @@ def test_the_exports_are_these_and_every_error_has_one_root():
     assert set(edgesift.__all__) == errors | {
         "Audio",
         "Cascade",
+        "CascadeStream",
         "Client",
+        "Event",
         "Filter",
         "Pixels",
         "Result",
         "Stats",
         "Status",
+        "Stream",
     }
     assert all(issubclass(getattr(edgesift, name), EdgesiftError) for name in errors)
 
@@ -147,19 +146,25 @@ def test_what_the_server_never_takes_fails_alone_and_a_bad_token_drops_nothing(p
     server.stop(0)
 
 
-def test_a_faulty_callback_is_counted_and_stops_nothing(picture_bundle, picture_server, target, tmp_path):
-    with Cascade(picture_bundle, picture_server, outbox=tmp_path, on_result=lambda result: 1 / 0) as cascade:
-        cascade.submit(target)
+@pytest.mark.parametrize("fault", [ZeroDivisionError, SystemExit])
+def test_a_faulty_callback_stops_nothing_and_loses_nothing(picture_bundle, picture_server, target, tmp_path, fault):
+    def fail(result):
+        raise fault
+
+    with Cascade(picture_bundle, picture_server, outbox=tmp_path, on_result=fail) as cascade:
+        cascade.submit(target, key="kept")
         assert cascade.flush()
         assert cascade.classify(target).label == "ant"
-        assert cascade.stats().callback_errors == 1
+        assert (cascade.stats().callback_errors, cascade.stats().uncollected) == (1, 1)
+    results = []
+    with Cascade(picture_bundle, picture_server, outbox=tmp_path, on_result=results.append) as cascade:
+        assert cascade.flush()
+    assert [(result.key, result.label) for result in results] == [("kept", "ant")]
 
 
 def test_a_dead_sender_shows_and_loses_nothing(picture_bundle, picture_server, target, tmp_path):
-    def die(result):
-        raise SystemExit
-
-    with Cascade(picture_bundle, picture_server, outbox=tmp_path, on_result=die) as cascade:
+    with Cascade(picture_bundle, picture_server, outbox=tmp_path) as cascade:
+        cascade._transport.classify = None
         cascade.submit(target, key="kept")
         assert not cascade.flush()
         assert not cascade.stats().sender_alive
@@ -168,6 +173,60 @@ def test_a_dead_sender_shows_and_loses_nothing(picture_bundle, picture_server, t
     with Cascade(picture_bundle, picture_server, outbox=tmp_path) as cascade:
         assert cascade.flush()
         assert [result.key for result in cascade.collect()] == ["kept"]
+
+
+def test_await_gives_each_task_its_answer_and_a_cancelled_one_is_not_lost(picture_bundle, target, tmp_path):
+    async def main():
+        late = []
+
+        async def receive(result):
+            late.append(result.key)
+
+        with (
+            FakeServer(picture_bundle, label=str.upper) as server,
+            Cascade(picture_bundle, server.address, outbox=tmp_path, on_result=receive) as cascade,
+        ):
+            results = await asyncio.gather(*(cascade.classify_async(target, key, timeout=60) for key in "abcdefgh"))
+            assert [result.label for result in results] == list("ABCDEFGH")
+            assert (await cascade.classify_async(picture("10"))).status == "filtered"
+            server.online = False
+            assert (await cascade.classify_async(target, "slow", timeout=0.05)).status == "queued"
+            task = asyncio.create_task(cascade.classify_async(target, "cancelled", timeout=60))
+            while cascade.stats().waiting < 2:
+                await asyncio.sleep(0.01)
+            task.cancel()
+            await asyncio.wait([task])
+            server.online = True
+            assert await cascade.flush_async()
+        assert late == ["slow", "cancelled"]
+
+    asyncio.run(main())
+
+
+def test_a_streams_events_are_answered_with_their_times_after_a_restart_too(sound_bundle, sound_server, tmp_path):
+    samples = recording([(1, "rise"), (3, "low"), (5.5, "fall")], 6)
+    with Cascade(sound_bundle, f"localhost:{free_port()}", outbox=tmp_path) as cascade:
+        (queued,) = cascade.stream(sample_rate=16_000, key="hall").feed(samples)  # closing completes the second
+    with Cascade(sound_bundle, sound_server, outbox=tmp_path) as cascade:
+        cascade.stream(sample_rate=16_000).feed(samples[:26_000])  # and so does flushing
+        assert cascade.flush()
+        results = cascade.collect()
+    assert [(each.key, each.label) for each in results] == [("hall", "rise"), ("hall", "fall"), (None, "rise")]
+    assert (results[0].start, results[0].end, results[0].event_id) == (queued.start, queued.end, queued.event_id)
+    assert results[1].start < 5.75 < results[1].end
+
+
+def test_the_fake_server_fails_a_sample_on_request_and_serves_a_client(picture_bundle, target):
+    def label(key):
+        if key == "bad":
+            raise SampleError("as arranged")
+        return "cat"
+
+    with FakeServer(picture_bundle / "device", label) as server, edgesift.Client(server.address) as client:
+        assert client.classify(target, "good").label == "cat"
+        with pytest.raises(SampleError, match="as arranged"):
+            client.classify(target, "bad")
+    assert server.keys == ["good", "bad"]
 
 
 def test_bad_arguments_raise_our_errors(picture_bundle, picture_server, target, tmp_path):

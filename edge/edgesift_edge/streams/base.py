@@ -31,6 +31,9 @@ class Gate(Protocol):
 class Stream(ABC):
     """For one thread at a time. Each method returns the events that it completed."""
 
+    # The inputs that were not scored, because nothing had changed.
+    skipped = 0
+
     @abstractmethod
     def feed(self, chunk: Any, /) -> list[Event]:
         """Takes the next input, which the caller may overwrite afterwards."""

@@ -37,7 +37,6 @@ class VideoStream(Stream):
         self._reference: Array | None = None
         self._score, self._unscored, self._last_candidate = -math.inf, 0, -math.inf
         self._open: Event | None = None
-        self.skipped = 0
 
     def feed(self, frame: object, /, seconds: float | None = None) -> list[Event]:
         """`seconds` is the frame's time, for sources with no steady `frame_rate`."""

@@ -81,7 +81,7 @@ class AudioInput(Input, frozen=True, tag="audio"):
         return sliding_window_view(self.padded(clean, hop), self.window_samples)[::hop]
 
     def payloads(self) -> list[Payload]:
-        lossy = (64, 48, 32, 24, 16, 12) if self.sample_rate in _OPUS_RATES else ()
+        lossy = (64, 48, 32, 24, 16) if self.sample_rate in _OPUS_RATES else ()
         return [Payload("flac"), *(Payload("opus", kbits) for kbits in lossy)]
 
     def pack(self, clean: Floats) -> pb.Sample:

@@ -18,6 +18,9 @@ class Payload(msgspec.Struct, frozen=True):
     format: Literal["flac", "opus", "jpeg", "webp"]
     quality: int | None = None
 
+    def __str__(self) -> str:
+        return f"{self.format} {self.quality or 'lossless'}"
+
 
 class Input(msgspec.Struct, frozen=True, tag_field="kind"):
     """What a cloud model takes, and the one way from a user's sample to it.
@@ -46,6 +49,10 @@ class Input(msgspec.Struct, frozen=True, tag_field="kind"):
     def pack(self, clean: Any) -> pb.Sample:
         """The sample as it is sent."""
         raise NotImplementedError
+
+    def pack_window(self, window: Array) -> pb.Sample:
+        """One of `windows`, as it would be sent. Only a kind that has `payloads` needs this."""
+        return self.pack(window)
 
     def unpack(self, message: pb.Sample) -> Array:
         """The windows of a sample that was received."""

@@ -85,13 +85,16 @@ class ImageInput(Input, frozen=True, tag="image"):
         return np.asarray(self.view(clean, self.width, self.height))[None]
 
     def payloads(self) -> list[Payload]:
-        lossy = (Payload(format, quality) for format in ("jpeg", "webp") for quality in (95, 90, 80, 65, 50))
+        lossy = (Payload(format, quality) for format in ("jpeg", "webp") for quality in (95, 90, 80, 65))
         return [Payload("webp"), *lossy]
 
     def pack(self, clean: Picture) -> pb.Sample:
+        return self.pack_window(self.windows(clean)[0])
+
+    def pack_window(self, window: Array) -> pb.Sample:
         encoded = io.BytesIO()
         # A picture made from bare pixels carries no location, comment or other metadata.
-        bare = Image.fromarray(self.windows(clean)[0])
+        bare = Image.fromarray(window)
         quality = self.payload.quality
         bare.save(encoded, self.payload.format, quality=quality or 0, lossless=quality is None, optimize=True)
         return pb.Sample(media=encoded.getvalue(), fitted=True)

@@ -18,6 +18,7 @@ from edgesift_proto.errors import EdgesiftError
 from edgesift_proto.kinds.audio import AudioInput
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
+from edgesift_tools.kinds.soundscapes import noise, soundscape
 from edgesift_tools.options import TeacherOptions
 from edgesift_tools.student import sounds
 from edgesift_tools.student.lessons import Lessons, Recipe, Student
@@ -30,6 +31,7 @@ _ANY_LENGTH = AudioInput(_RATE, _RATE)
 _WINDOW_SECONDS = (0.5, 5.0)
 _MOST_EXCERPTS = 200
 _MOST_ALTERED_SECONDS = 4000
+_MOST_SOUNDSCAPE_SECONDS = 2000
 
 
 class AudioKind(Kind):
@@ -87,7 +89,11 @@ class AudioKind(Kind):
     def blanks(self, spec: AudioInput, count: int, random: np.random.Generator) -> Iterator[Floats]:
         for number in range(count):
             level = 10 ** random.uniform(-4.5, -0.4) if number % 8 else 0
-            yield np.clip(level * _noise(spec.window_samples, random), -1, 1).astype(np.float32)
+            yield np.clip(level * noise(spec.window_samples, random), -1, 1).astype(np.float32)
+
+    def surroundings(self, spec: AudioInput, real: int, random: np.random.Generator) -> Iterator[Floats]:
+        for _ in range(min(real // 3, _MOST_SOUNDSCAPE_SECONDS * spec.sample_rate // spec.window_samples)):
+            yield soundscape(spec.window_samples, spec.sample_rate, random)
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
         return sounds.default_recipe(lessons, max_size)
@@ -120,13 +126,6 @@ def window_for(data: Dataset, sample_rate: int) -> AudioInput:
     return AudioInput(sample_rate, round(float(seconds) * sample_rate))
 
 
-def _noise(size: int, random: np.random.Generator) -> Array:
-    """Of unit power, from white to brown."""
-    spectrum = np.fft.rfft(random.standard_normal(size))
-    noise = np.fft.irfft(spectrum * np.maximum(np.arange(len(spectrum)), 20) ** -random.uniform(0, 1), size)
-    return np.asarray(noise / noise.std())
-
-
 def _altered(window: Floats, random: np.random.Generator) -> Floats:
     """The same event from another voice, moment, room and microphone."""
     size = len(window)
@@ -136,5 +135,5 @@ def _altered(window: Floats, random: np.random.Generator) -> Floats:
     if random.random() < 0.3:
         echo = random.standard_normal(length := int(random.uniform(0.05, 0.4) * _RATE)) * np.geomspace(1, 2e-3, length)
         changed = changed + signal.fftconvolve(changed, echo * random.uniform(0.1, 1) / np.linalg.norm(echo))[:size]
-    changed = changed + _noise(size, random) * changed.std() * 10 ** (-random.uniform(8, 40) / 20)
+    changed = changed + noise(size, random) * changed.std() * 10 ** (-random.uniform(8, 40) / 20)
     return np.asarray(np.clip(changed * 10 ** (random.uniform(-15, 6) / 20), -1, 1), np.float32)

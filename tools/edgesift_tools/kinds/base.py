@@ -86,6 +86,10 @@ class Kind(ABC):
         """Made-up windows in which nothing happens, which every filter must reject."""
         return ()
 
+    def surroundings(self, spec: Any, real: int, random: np.random.Generator) -> Iterable[Array]:
+        """Made-up windows to go with `real` ones. They are background, unless the teacher is sure of a target."""
+        return ()
+
     def inventions(self, windows: Shelf, chances: Array, random: np.random.Generator) -> Iterable[Array]:
         """New windows for the teacher to label, made from real ones that are drawn by `chances`."""
         return ()

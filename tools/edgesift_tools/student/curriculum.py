@@ -20,7 +20,8 @@ _BLANK_SHARE = 0.03
 _LEAST_BLANKS = 32
 # Every class costs the filter a row of weights, so the rarest of a large model's are merged.
 _MOST_CLASSES_A_SIDE = 24
-_UNKNOWN, _BACKGROUND = -1, -2
+_UNKNOWN, _BACKGROUND, _LIKELY_BACKGROUND = -1, -2, -3
+_SURE = 0.9
 
 
 def lessons_for(
@@ -40,6 +41,9 @@ def lessons_for(
     chances = class_sizes[class_of] ** -0.7  # rare classes need new samples most
     windows.extend(list(kind.inventions(windows, chances / chances.sum(), np.random.default_rng(0))))
     truth += [_UNKNOWN] * (len(windows) - len(truth))
+    first_backdrop = len(windows)
+    windows.extend(kind.surroundings(spec, len(windows), np.random.default_rng(0)))
+    truth += [_LIKELY_BACKGROUND] * (len(windows) - len(truth))
     windows.extend(kind.blanks(spec, blanks, np.random.default_rng(0)))
     for excerpts in _excerpts(kind, spec, negatives, "Reading the negatives") if negatives else ():
         windows.extend(excerpts)
@@ -49,7 +53,8 @@ def lessons_for(
     is_target = torch.tensor([label in targets for label in teacher.spec.labels])
     wanted, is_target = _wanted(as_tensor(logits), torch.tensor(truth), is_target, teacher.spec)
     sides = [_merged(wanted[:, is_target]), _merged(wanted[:, ~is_target])]
-    return Lessons(spec, windows, torch.cat(sides, 1), sides[0].shape[1], hints)
+    backdrops = [at for at in range(first_backdrop, len(windows)) if not sides[0][at].any()]
+    return Lessons(spec, windows, torch.cat(sides, 1), sides[0].shape[1], hints, backdrops)
 
 
 def _excerpts(kind: Kind, spec: object, data: Dataset, title: str) -> Iterator[Array]:
@@ -67,7 +72,8 @@ def _wanted(logits: Tensor, truth: Tensor, is_target: Tensor, spec: CloudSpec) -
         )
         logits[:, is_target] = logits[:, is_target].log_softmax(1) + (-log_none.expm1()).log()
         logits[:, ~is_target] = logits[:, ~is_target].log_softmax(1) + log_none
-    logits[(truth == _BACKGROUND)[:, None] & is_target] = -torch.inf
+    doubted = (truth == _LIKELY_BACKGROUND) & (logits.softmax(1)[:, is_target].sum(1) < _SURE)
+    logits[((truth == _BACKGROUND) | doubted)[:, None] & is_target] = -torch.inf
     wanted = logits.softmax(1)
     wrong = (truth >= 0) & (wanted.argmax(1) != truth)
     wanted[wrong] = wanted[wrong].lerp(torch.eye(len(is_target))[truth[wrong]], 0.7)

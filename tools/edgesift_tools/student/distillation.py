@@ -52,7 +52,7 @@ def distil(network: Network, lessons: Lessons, views: Views, recipe: Recipe, tra
         score, wanted = network.collapse(logits), batch.wanted[:, : network.targets].sum(1).clamp(0, 1)
         draw.note(rows, (score.sigmoid() - wanted).abs())
         total = functional.cross_entropy(logits, batch.wanted) + functional.binary_cross_entropy_with_logits(
-            score, wanted
+            score + recipe.margin * (wanted == 0), wanted
         )
         if batch.hints is not None:
             guessed = guess_hints(maps[-2].permute(0, 2, 3, 1).float())

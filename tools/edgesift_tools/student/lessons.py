@@ -1,5 +1,6 @@
 """What a filter learns from, and the settings that it learns with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -32,6 +33,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     decay: float = 0.1
     augment: float = 1.0
     mix: float = 0.5
+    # How much lower than other background a window must score in which nothing happens. A stream is made of those.
+    margin: float = 0.0
     shape: dict[str, int] = {}
 
 
@@ -45,6 +48,8 @@ class Lessons:
     targets: int
     # The teacher's inner features for each window, where it has any to give.
     hints: Shelf | None = None
+    # The windows in which nothing happens, and which may therefore be laid under any other.
+    backdrops: Sequence[int] = ()
 
     @property
     def classes(self) -> int:

@@ -37,7 +37,9 @@ def default_recipe(lessons: Lessons, max_size: int) -> Recipe:
     steps = int(min(_MOST_STEPS * min(1, 50 / frames), max(500, _MOST_EPOCHS * len(lessons.windows) // 64)))
     small = max_size < 32 * KB
     shape = {"bands": 40, "stem": 8 if small else 16, "blocks": 3 if small else 5, "kernel": 9}
-    return Recipe(max_size=max_size, steps=steps, int8_steps=steps // 20, rate=0.01, decay=0.15, shape=shape)
+    return Recipe(
+        max_size=max_size, steps=steps, int8_steps=steps // 20, rate=0.01, decay=0.15, margin=4.0, shape=shape
+    )
 
 
 def train(lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
@@ -73,6 +75,8 @@ class SoundViews:
         self._hints = torch.from_numpy(np.stack(list(lessons.hints))) if lessons.hints else None
         self._time, self._band = torch.linspace(-1, 1, frames), torch.linspace(-1, 1, bands)
         self._ripples = torch.cos(torch.arange(1, 5)[:, None] * (self._band + 1) * math.pi / 2)
+        self._backdrops = torch.tensor(lessons.backdrops)
+        self._is_background = lessons.wanted[:, : lessons.targets].sum(1) < 0.1
         self._grain = torch.randn(1024, frames, bands).mul_(0.5).exp_()
 
     def __call__(self, rows: Tensor) -> Batch:
@@ -85,6 +89,8 @@ class SoundViews:
             return (spread(size, 4) @ self._ripples)[:, None]
 
         time = self._time * spread(0.2).exp() + spread(0.2) + spread(0.05) * torch.sin(5 * self._time + spread(3))
+        # A stream shows the filter every sound half in and half out of the window, where background is still that.
+        time += spread(1.4) * (torch.rand(count, 1) < 0.4 * self._is_background[rows, None])
         band = self._band + spread(0.1) * (1 - self._band**2) + spread(0.04) * torch.sin(math.pi * self._band)
         places = torch.stack(torch.broadcast_tensors((band + spread(0.03))[:, None], time[:, :, None]), -1)
         logs = functional.grid_sample(self._logs[rows, None], places, padding_mode="border", align_corners=True)[:, 0]
@@ -94,6 +100,9 @@ class SoundViews:
         hum = (equaliser(1.5) - 2 * self._band - 3 - 10 * torch.rand(count, 1, 1)).exp()
         neighbour = (power / level).roll(1, 0) * (-4 - 12 * torch.rand(count, 1, 1)).exp()
         power += level * (hum * self._grain[torch.randint(len(self._grain), (count,))] + neighbour)
+        backdrop = (self._logs[self._backdrops[torch.randint(len(self._backdrops), (count,))]]).exp()
+        backdrop *= (-1.5 - 10 * torch.rand(count, 1, 1)).exp() / backdrop.mean((1, 2), keepdim=True)
+        power += level * self._strength * backdrop
         logs = (power + POWER_FLOOR).log()
 
         def stripe(axis: Tensor, width: float) -> Tensor:

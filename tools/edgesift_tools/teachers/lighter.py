@@ -16,10 +16,10 @@ from edgesift_tools.staging import staged
 from edgesift_tools.teachers.teacher import Teacher
 
 CALIBRATION_ROWS = 128
-_MAX_DROP = 0.5
+MAX_DROP = 0.5
 # With fewer rows than this, half a point is less than one row.
-_LEAST_ROWS = 200
-_MOST_ROWS = 1000
+LEAST_ROWS = 200
+MOST_ROWS = 1000
 _LEAST_SPEEDUP = 1.2
 
 
@@ -31,18 +31,18 @@ def judge_on(teacher: Teacher, data: Dataset, *, by_labels: bool) -> Judge:
 
 def lighter(teacher: Teacher, fitting: Dataset, held_out: Dataset, *, by_labels: bool) -> Teacher:
     """The choice is cached, as a folder with the INT8 model or an empty one."""
-    held_out, calibration = held_out.sample(_MOST_ROWS), fitting.at_most(CALIBRATION_ROWS)
-    if len(held_out) < _LEAST_ROWS:
-        say(f"The cloud model stays in float: INT8 is judged on {_LEAST_ROWS} held-out rows, not {len(held_out)}.")
+    held_out, calibration = held_out.sample(MOST_ROWS), fitting.at_most(CALIBRATION_ROWS)
+    if len(held_out) < LEAST_ROWS:
+        say(f"The cloud model stays in float: INT8 is judged on {LEAST_ROWS} held-out rows, not {len(held_out)}.")
         return teacher
     rows = [each.rows[["digest", "label"]].to_numpy().tolist() for each in (held_out, calibration)]
     folder = cache_path("teachers", "int8", teacher.fingerprint, rows, by_labels)
     if not folder.exists():
         windows = KINDS[fitting.kind].first_windows(teacher.spec.input, calibration)
         judge = judge_on(teacher, held_out, by_labels=by_labels)
-        found = search(onnx.load(teacher.folder / MODEL_ONNX), windows, judge, _MAX_DROP)
+        found = search(onnx.load(teacher.folder / MODEL_ONNX), windows, judge, MAX_DROP)
         with staged(folder, shared=True) as draft:
-            if found and found.comparison.drop <= _MAX_DROP:
+            if found and found.comparison.drop <= MAX_DROP:
                 before, after = milliseconds(teacher, found.model, windows)
                 say(f"The cloud model takes {before:.1f} ms in float and {after:.1f} ms in INT8.")
                 if before >= _LEAST_SPEEDUP * after:
