@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from edgesift_proto.v1 import inference_pb2 as pb
 from edgesift_proto.v1 import inference_pb2_grpc
 
 _ENVELOPE_BYTES = 64 * limits.KB
+# gRPC takes a deadline that is much further off for one that has passed.
+_LONGEST_SECONDS = 1e6
 
 
 class RefusedError(CloudError):
@@ -26,22 +27,51 @@ class RefusedError(CloudError):
 def check_key(key: object) -> None:
     if key is not None and not (isinstance(key, str) and len(key) <= limits.KEY_CHARACTERS):
         raise SampleError(f"a key must be a str of {limits.KEY_CHARACTERS} characters at most, not {repr(key)[:40]}")
-    if key and re.search("[\ud800-\udfff]", key):
+    if isinstance(key, str) and not key.isascii() and re.search("[\ud800-\udfff]", key):
         raise SampleError(f"the key {key!r} is not valid Unicode")
 
 
 def new_event(spec: Input, clean: Any, key: str | None) -> pb.Sample:
     sample = spec.pack(clean)
-    sample.event_id, sample.key = uuid.uuid4().hex, key or ""
+    sample.event_id, sample.key = os.urandom(16).hex(), key or ""
     if sample.ByteSize() > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
         raise SampleError(f"the sample takes {sample.ByteSize()} bytes, and a message holds {limits.MESSAGE_BYTES}")
     return sample
 
 
-class Transport:
-    """Uses TLS for any server that is not on loopback, and wherever `ca` is given."""
+def _credentials(ca: PathLike | None, cert: tuple[PathLike, PathLike] | None) -> grpc.ChannelCredentials:
+    if cert is not None and not (isinstance(cert, tuple | list) and len(cert) == 2):
+        raise EdgesiftError("`cert` must be two paths: the device's certificate, and its key")
+    certificate, key = cert or (None, None)
+    return grpc.ssl_channel_credentials(
+        _pem(ca, "CA certificate", b"CERTIFICATE"),
+        _pem(key, "device's key", b"PRIVATE KEY"),
+        _pem(certificate, "device's certificate", b"CERTIFICATE"),
+    )
 
-    def __init__(self, server: str, model: str, token: str | None, ca: PathLike | None, insecure: bool) -> None:
+
+def _pem(path: PathLike | None, role: str, label: bytes) -> bytes | None:
+    try:
+        text = None if path is None else Path(path).read_bytes()
+    except OSError as error:
+        raise EdgesiftError(f"cannot read the {role} {path}: {error.strerror}") from error
+    if text is not None and label + b"-----" not in text:
+        raise EdgesiftError(f"{path} cannot be the {role}: it holds no {label.decode().lower()} in PEM form")
+    return text
+
+
+class Transport:
+    """Uses TLS for any server that is not on loopback, and wherever `ca` or `cert` is given."""
+
+    def __init__(
+        self,
+        server: str,
+        model: str,
+        token: str | None,
+        ca: PathLike | None,
+        insecure: bool,
+        cert: tuple[PathLike, PathLike] | None = None,
+    ) -> None:
         address = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):\d{1,5}", server) if isinstance(server, str) else None
         if not address:
             raise EdgesiftError(f"the server must be given as HOST:PORT, not {server!r}")
@@ -51,14 +81,10 @@ class Transport:
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         local = network.is_loopback(address[1])
         options = [*network.CLIENT_OPTIONS, ("grpc.enable_http_proxy", int(not local))]
-        if ca is None and (insecure or local):
+        if ca is None and cert is None and (insecure or local):
             self._channel = grpc.insecure_channel(f"dns:///{server}", options)
         else:
-            try:
-                roots = None if ca is None else Path(ca).read_bytes()
-            except OSError as error:
-                raise EdgesiftError(f"cannot read the CA certificate {ca}: {error.strerror}") from error
-            self._channel = grpc.secure_channel(f"dns:///{server}", grpc.ssl_channel_credentials(roots), options)
+            self._channel = grpc.secure_channel(f"dns:///{server}", _credentials(ca, cert), options)
         self._stub = inference_pb2_grpc.InferenceStub(self._channel)  # type: ignore[no-untyped-call]
 
     def describe(self, timeout: float) -> pb.DescribeResponse:
@@ -89,7 +115,7 @@ class Transport:
     def _call(self, method: Any, request: object, timeout: float) -> Any:
         self.check_process()
         try:
-            return method(request, timeout=timeout, metadata=self._metadata)
+            return method(request, timeout=min(timeout, _LONGEST_SECONDS), metadata=self._metadata)
         except ValueError as error:
             raise CloudError("the connection was closed") from error
         except grpc.RpcError as error:
