@@ -22,11 +22,16 @@ _VALUES_PER_TEXT = 1 << 14
 
 class CloudModel:
     def __init__(
-        self, folder: Path, spec: CloudSpec, targets: Collection[str] = (), replacement: bytes | None = None
+        self,
+        folder: Path,
+        spec: CloudSpec,
+        targets: Collection[str] = (),
+        replacement: bytes | None = None,
+        threads: int = 0,
     ) -> None:
         """`replacement` is a model to run in the place of the folder's own."""
         self.spec = spec
-        self._session = open_session(replacement or folder / MODEL_ONNX, gpu=True)
+        self._session = open_session(replacement or folder / MODEL_ONNX, threads=threads, gpu=True)
         inputs = self._session.get_inputs()
         self._feed = feeder(spec.feed, folder, inputs)
         self.fixed_batch = inputs[0].shape[0] if inputs[0].shape and isinstance(inputs[0].shape[0], int) else None
@@ -51,7 +56,7 @@ class CloudModel:
 
     def _step(self, windows: Array) -> int:
         values = _VALUES_PER_TEXT if windows.dtype == object else windows[0].size
-        return self.fixed_batch or int(np.clip(_VALUES_PER_RUN // values, 1, _WINDOWS_PER_RUN))
+        return self.fixed_batch or min(max(_VALUES_PER_RUN // values, 1), _WINDOWS_PER_RUN)
 
     def logits(self, windows: Array) -> Floats:
         """Uncalibrated, `[windows, labels]`."""
@@ -63,10 +68,14 @@ class CloudModel:
         values = np.clip(values, 1e-9, 1 - 1e-7)
         return np.log(values / (1 - values) if self.spec.multilabel else values)
 
-    def predict(self, samples: Sequence[Array]) -> list[pb.Prediction]:
-        """One answer for each sample's windows."""
-        ends = np.cumsum([len(windows) for windows in samples])
-        logits = self.logits(samples[0] if len(samples) == 1 else np.concatenate(samples))
+    def probabilities(self, windows: Array) -> Floats:
+        """Calibrated, `[windows, labels]`."""
+        logits = self.logits(windows)
         if not np.isfinite(logits).all():
-            raise SampleError("the model's output for this sample is not finite")
-        return [self._reading.answer(rows) for rows in np.split(self._reading.probabilities(logits), ends[:-1])]
+            raise SampleError("its output is not finite")
+        return self._reading.probabilities(logits)
+
+    def predict(self, samples: Sequence[Array], predictions: Sequence[pb.Prediction]) -> None:
+        """Fills in one prediction for each sample's windows."""
+        probabilities = self.probabilities(samples[0] if len(samples) == 1 else np.concatenate(samples))
+        self._reading.fill(predictions, probabilities, [len(windows) for windows in samples])

@@ -1,78 +1,85 @@
-"""The `edgesift.v1.Inference` methods for one bundle."""
+"""The methods of `edgesift.v1.Inference`. Every route's samples pass through `Classify`."""
 
-import grpc
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+
 import msgspec
+from grpc import StatusCode
 
-from edgesift_cloud.model import CloudModel
+from edgesift_cloud.access import Access
+from edgesift_cloud.calls import Call, CallError
+from edgesift_cloud.extension import Extension
+from edgesift_cloud.metrics import Metrics
+from edgesift_cloud.models import Models
 from edgesift_proto import limits
-from edgesift_proto.arrays import Array
-from edgesift_proto.bundle import PathLike, read_manifest, verify
-from edgesift_proto.errors import SampleError
-from edgesift_proto.manifests import CloudManifest
 from edgesift_proto.v1 import inference_pb2 as pb
 
-# A request's samples are decoded and run in parts of about this size.
-_PART_BYTES = 16 * limits.MB
+# A stream's requests are read ahead, and so batched together, while the queues are nearly empty.
+_READ_AHEAD_REQUESTS = 64
+_READ_AHEAD_FULLNESS = 1 / 8
 
 
-class Service:
-    def __init__(self, bundle: PathLike) -> None:
-        folder, self.manifest = read_manifest(bundle, CloudManifest)
-        verify(folder, self.manifest)
-        self._model = CloudModel(folder, self.manifest.model, self.manifest.targets)
+def check_sample_count(count: int) -> None:
+    if count > limits.SAMPLES_PER_MESSAGE:
+        raise CallError(StatusCode.INVALID_ARGUMENT, f"a request holds {limits.SAMPLES_PER_MESSAGE} samples at most")
 
-    def Describe(self, request: pb.DescribeRequest, context: grpc.ServicerContext) -> pb.DescribeResponse:
-        self._check_name(request.model, context)
-        spec = self.manifest.model
+
+class Inference:
+    def __init__(self, models: Models, access: Access, metrics: Metrics, extensions: Sequence[Extension]) -> None:
+        self._models, self._access, self._metrics, self._extensions = models, access, metrics, extensions
+
+    async def Describe(self, request: pb.DescribeRequest, call: Call) -> pb.DescribeResponse:
+        version, _ = self._models.find(request.model, request.version)
         return pb.DescribeResponse(
-            model=self.manifest.name,
-            version=self.manifest.fingerprint,
-            kind=spec.input.kind,
-            labels=spec.labels,
-            input_json=msgspec.json.encode(spec.input).decode(),
+            model=version.name,
+            version=version.fingerprint,
+            kind=version.input.kind,
+            labels=version.manifest.model.labels,
+            input_json=msgspec.json.encode(version.input).decode(),
         )
 
-    def Classify(self, request: pb.ClassifyRequest, context: grpc.ServicerContext) -> pb.ClassifyResponse:
-        self._check_name(request.model, context)
-        if len(request.samples) > limits.SAMPLES_PER_MESSAGE:
-            context.abort(
-                grpc.StatusCode.INVALID_ARGUMENT, f"a request holds {limits.SAMPLES_PER_MESSAGE} samples at most"
-            )
-        response = pb.ClassifyResponse(model=self.manifest.name, version=self.manifest.fingerprint)
-        part: list[tuple[pb.Answer, Array]] = []
-        size = 0
-        for sample in request.samples:
-            answer = response.answers.add(event_id=sample.event_id, key=sample.key)
-            try:
-                part.append((answer, self.manifest.model.input.unpack(sample)))
-            except SampleError as error:
-                answer.error = str(error)
-                continue
-            size += part[-1][1].nbytes
-            if size > _PART_BYTES:
-                self._answer(part)
-                part, size = [], 0
-                if not context.is_active():
-                    break
-        if part:
-            self._answer(part)
+    async def Classify(self, request: pb.ClassifyRequest, call: Call) -> pb.ClassifyResponse:
+        version, batcher = self._models.find(request.model, request.version)
+        check_sample_count(count := len(request.samples))
+        further = max(0, count - 1)  # the message itself has counted as one
+        self._access.charge(call, further)
+        try:
+            response = await batcher.answer(version, request, call.deadline)
+        except CallError:
+            self._access.charge(call, -further)
+            raise
+        if request.distilled_from not in ("", version.fingerprint):
+            response.stale = True
+            self._metrics.stale.labels(version.name).inc()
+        for extension in self._extensions:
+            await extension.answered(call.caller, request, response)
         return response
 
-    def _answer(self, part: list[tuple[pb.Answer, Array]]) -> None:
-        try:
-            predictions = self._model.predict([windows for _, windows in part])
-        except SampleError as error:
-            if len(part) == 1:
-                part[0][0].error = str(error)
-                return
-            for each in part:  # to find the one at fault
-                self._answer([each])
-            return
-        for (answer, _), prediction in zip(part, predictions, strict=True):
-            answer.prediction.CopyFrom(prediction)
+    async def ClassifyStream(
+        self, requests: AsyncIterator[pb.ClassifyRequest], call: Call
+    ) -> AsyncIterator[pb.ClassifyResponse]:
+        started: asyncio.Queue[asyncio.Task[pb.ClassifyResponse] | None] = asyncio.Queue()
+        room = asyncio.Semaphore(_READ_AHEAD_REQUESTS)
 
-    def _check_name(self, name: str, context: grpc.ServicerContext) -> None:
-        if name and name != self.manifest.name:
-            context.abort(
-                grpc.StatusCode.NOT_FOUND, f"this server has the model {self.manifest.name!r}, not {name[:80]!r}"
-            )
+        async def read() -> None:
+            try:
+                async for request in requests:
+                    started.put_nowait(task := asyncio.create_task(self.Classify(request, call)))
+                    await room.acquire()
+                    await asyncio.sleep(0)  # so that it is in its queue
+                    if any(model.batcher.fullness >= _READ_AHEAD_FULLNESS for model in self._models.named.values()):
+                        await asyncio.wait([task])
+            finally:
+                started.put_nowait(None)
+
+        reader = asyncio.create_task(read())
+        try:
+            while task := await started.get():
+                yield await task
+                room.release()
+            await reader
+        finally:
+            left = [reader, *filter(None, (started.get_nowait() for _ in range(started.qsize())))]
+            for each in left:
+                each.cancel()
+            await asyncio.gather(*left, return_exceptions=True)

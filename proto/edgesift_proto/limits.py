@@ -17,3 +17,16 @@ CELL_CHARACTERS = 10_000
 # The server takes less than a device does, because it takes it from anyone.
 SENT_PIXELS = 52_000_000
 SENT_CLIP_SECONDS = 120
+JSON_MARKS = 500_000
+
+# For each device that a token or a certificate names. One that has been quiet may send a burst's worth at once.
+SAMPLES_PER_SECOND = 1000
+BURST_SECONDS = 10
+
+# For each model in each worker, what may be waiting or running.
+QUEUE_SECONDS = 2
+QUEUE_BYTES = 64 * MB
+QUEUE_REQUESTS = 2048
+# For each worker and for each connection, idle streams included.
+OPEN_CALLS = 20_000
+CALLS_PER_CONNECTION = 256

@@ -2,7 +2,7 @@
 
 import ipaddress
 
-from edgesift_proto.limits import MESSAGE_BYTES
+from edgesift_proto.limits import CALLS_PER_CONNECTION, KB, MESSAGE_BYTES
 
 _PING_MS = 30_000
 _SIZES = [("grpc.max_send_message_length", MESSAGE_BYTES), ("grpc.max_receive_message_length", MESSAGE_BYTES)]
@@ -19,8 +19,12 @@ CLIENT_OPTIONS = [
 
 SERVER_OPTIONS = [
     *_SIZES,
-    # With gRPC's default, a second server would silently share the port.
-    ("grpc.so_reuseport", 0),
+    ("grpc.max_concurrent_streams", CALLS_PER_CONNECTION),
+    # A call that has not been admitted can send no more than this.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 64 * KB),
+    # Frees the connections of devices that lost power.
+    ("grpc.keepalive_time_ms", 10 * _PING_MS),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", _PING_MS // 2),
 ]

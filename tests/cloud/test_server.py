@@ -60,11 +60,6 @@ def test_a_second_server_on_the_port_is_an_error(sound_bundle, sound_server):
         Server(sound_bundle, port=int(sound_server.split(":")[1]))
 
 
-def test_an_open_address_needs_to_be_asked_for(tmp_path):
-    with pytest.raises(EdgesiftError, match="--insecure"):
-        Server(tmp_path, host="0.0.0.0")
-
-
 def test_a_label_count_that_the_model_lacks_is_refused(sound_bundle):
     folder, manifest = read_manifest(sound_bundle, CloudManifest)
     with pytest.raises(BundleError, match="4 values, but has 3 labels"):

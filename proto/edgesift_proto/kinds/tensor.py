@@ -10,6 +10,8 @@ from edgesift_proto.errors import SampleError
 from edgesift_proto.kinds.base import Features, Input
 from edgesift_proto.v1 import inference_pb2 as pb
 
+_WIRE = np.dtype("<f4")
+
 
 class Verbatim(Features, frozen=True, tag="verbatim"):
     """The array's own values, in this shape."""
@@ -32,24 +34,28 @@ class TensorInput(Input, frozen=True, tag="tensor"):
                 f"a tensor model takes an array of numbers, not {type(sample).__name__} of {values.dtype}"
             )
         self._check_shape(values.shape)
-        floats = values.astype(np.float32, order="C").reshape(self.shape)
-        if not np.isfinite(floats).all():
-            raise SampleError("the tensor holds NaN or infinite values")
-        return floats
+        return _finite(values.astype(np.float32, order="C").reshape(self.shape))
 
     def windows(self, clean: Floats) -> Array:
         return clean[None]
 
     def pack(self, clean: Floats) -> pb.Sample:
-        return pb.Sample(tensor=pb.Tensor(shape=self.shape, data=clean.astype("<f4", copy=False).tobytes()))
+        return pb.Sample(tensor={"shape": self.shape, "data": clean.astype(_WIRE, copy=False).tobytes()})
 
     def _unpack(self, message: pb.Sample) -> Array:
-        self._check_shape(tuple(message.tensor.shape[:32]))
-        data = message.tensor.data
+        tensor = message.tensor
+        self._check_shape(tuple(tensor.shape[:32]))
+        data = tensor.data
         if len(data) != 4 * math.prod(self.shape):
             raise SampleError(f"{len(data)} bytes are not {math.prod(self.shape)} float32 values")
-        return self.windows(self.decode(np.frombuffer(data, "<f4").reshape(self.shape)))
+        return _finite(np.ndarray((1, *self.shape), _WIRE, data))
 
     def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if shape not in (self.shape, (1, *self.shape)):
+        if shape != self.shape and shape != (1, *self.shape):
             raise SampleError(f"the model takes the shape {list(self.shape)}, not {list(shape)}")
+
+
+def _finite(floats: Floats) -> Floats:
+    if 0 in np.isfinite(floats).tobytes():  # on a small tensor, several times quicker than `all`
+        raise SampleError("the tensor holds NaN or infinite values")
+    return floats
