@@ -1,4 +1,4 @@
-"""A day in a room: keywords among other words and sounds, through the whole cascade, against streaming the PCM.
+"""Hours in a room: keywords among other words and sounds, through the whole cascade, against streaming the PCM.
 
 python benchmarks/recording.py DATA_FOLDER BUNDLE [SPLIT]
 
@@ -14,9 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edgesift import Cascade, Client
+from edgesift import Audio, Cascade
 from edgesift_cloud import Server
+from edgesift_cloud.model import CloudModel
+from edgesift_proto.bundle import read_manifest
 from edgesift_proto.kinds.audio import AudioInput
+from edgesift_proto.manifests import CloudManifest
 
 RATE = 16_000
 TARGETS = ["yes", "no", "stop"]
@@ -45,19 +48,26 @@ def minutes(data, split):
 
 
 def main(data, bundle, split="test"):
+    folder, cloud = read_manifest(bundle, CloudManifest)
+    model = CloudModel(folder, cloud.model, cloud.targets)
+
+    def alone(samples, start):
+        """The answer to streamed PCM, from every window, four a second, that holds the middle of the keyword's clip."""
+        around = samples[int(4 * (start - 0.25)) * RATE // 4 : int(4 * (start + 1.5)) * RATE // 4]
+        return model.predict([cloud.model.input.windows(decode(Audio(around, RATE)))])[0].label
+
     keywords, events = [], []
     with (
         Server(bundle, port=0) as server,
         tempfile.TemporaryDirectory() as outbox,
         Cascade(bundle, server.address, outbox=outbox, on_result=events.append) as cascade,
-        Client(server.address) as client,
     ):
         wire = cascade.filter.manifest.input
         with cascade.stream(sample_rate=RATE) as stream:
             for number, (samples, label, start) in enumerate(minutes(Path(data), split)):
                 for chunk in samples.reshape(-1, RATE * 80 // 1000):
                     stream.feed(chunk)
-                keywords.append((label, 60 * number + start + 0.5, alone(client, samples, start) == label))
+                keywords.append((label, 60 * number + start + 0.5, alone(samples, start) == label))
         assert cascade.flush(600)
         sent = cascade.stats().bytes_sent
 

@@ -60,9 +60,7 @@ def _smallest(original: Teacher, served: Teacher, rows: Dataset, by_labels: bool
         wire = _sending(served, payload).spec.input
         received = Shelf(each_of(windows, lambda window: wire.unpack(wire.pack_window(window))[0], "Trying a payload"))
         lost = 100 * (accuracies(before) - accuracies(_probabilities(served, received)))
-        say(
-            f"As {payload}, a sample takes {size(payload):,.0f} bytes: {lost[0]:.2f} points lost, {lost[1]:.2f} expected"
-        )
+        say(f"Sent as {payload}, {size(payload):,.0f} bytes: {lost[0]:.2f} points lost, {lost[1]:.2f} expected")
         return float(lost.max())
 
     lossless, *lossy = spec.payloads()
