@@ -14,6 +14,7 @@ from edgesift_proto.manifests import FORMAT, CloudManifest, DeviceManifest, Mani
 MANIFEST = "manifest.json"
 FILTER_TFLITE = "filter.tflite"
 FILTER_ONNX = "filter.onnx"
+DEVICE_FILES = (MANIFEST, FILTER_TFLITE, FILTER_ONNX)
 MODEL_ONNX = "model.onnx"
 TOKENIZER = "tokenizer.json"
 

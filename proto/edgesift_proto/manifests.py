@@ -10,6 +10,13 @@ import msgspec
 from edgesift_proto.kinds import AnyFeatures, AnyInput
 
 FORMAT = 1
+SCORE_BINS = 32
+NAME_CHARACTERS = 128
+
+
+def score_bin(score: float) -> int:
+    """Where a score counts in a histogram: bins have width 1, and the outer two take all that lies beyond."""
+    return int(min(max(score + SCORE_BINS / 2, 0), SCORE_BINS - 1))
 
 
 class Certificate(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +65,13 @@ class Calibration(msgspec.Struct, frozen=True):
     slope: float
     intercept: float
     event_rate: float
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    """The shares of held-out background and targets in each `score_bin`. Drift is measured against them."""
+
+    background: tuple[float, ...] = ()
+    targets: tuple[float, ...] = ()
 
 
 class PixelFeed(msgspec.Struct, frozen=True, tag="pixels", tag_field="type"):
@@ -123,3 +137,4 @@ class DeviceManifest(Manifest, frozen=True, kw_only=True):
     tolerance_steps: int
     cloud_fingerprint: str
     recipe: dict[str, Any]
+    baseline: Baseline = Baseline()

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!edgesift_proto/v1/inference.proto\x12\x0b\x65\x64gesift.v1\"o\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x07samples\x18\x02 \x03(\x0b\x32\x13.edgesift.v1.Sample\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x16\n\x0e\x64istilled_from\x18\x04 \x01(\t\"\xab\x01\n\x06Sample\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0f\n\x05media\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12\x1f\n\x03row\x18\x05 \x01(\x0b\x32\x10.edgesift.v1.RowH\x00\x12%\n\x06tensor\x18\x06 \x01(\x0b\x32\x13.edgesift.v1.TensorH\x00\x12\x0e\n\x06\x66itted\x18\x07 \x01(\x08\x42\t\n\x07\x63ontent\"r\n\x03Row\x12*\n\x05\x63\x65lls\x18\x01 \x03(\x0b\x32\x1b.edgesift.v1.Row.CellsEntry\x1a?\n\nCellsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.edgesift.v1.Cell:\x02\x38\x01\"1\n\x04\x43\x65ll\x12\x10\n\x06number\x18\x01 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x42\x07\n\x05value\"%\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"g\n\x10\x43lassifyResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12$\n\x07\x61nswers\x18\x03 \x03(\x0b\x32\x13.edgesift.v1.Answer\x12\r\n\x05stale\x18\x04 \x01(\x08\"r\n\x06\x41nswer\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12-\n\nprediction\x18\x03 \x01(\x0b\x32\x17.edgesift.v1.PredictionH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x42\t\n\x07outcome\"?\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x0e\n\x06unsure\x18\x03 \x01(\x08\"1\n\x0f\x44\x65scribeRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"d\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x12\n\ninput_json\x18\x05 \x01(\t2\xf0\x01\n\tInference\x12G\n\x08\x43lassify\x12\x1c.edgesift.v1.ClassifyRequest\x1a\x1d.edgesift.v1.ClassifyResponse\x12Q\n\x0e\x43lassifyStream\x12\x1c.edgesift.v1.ClassifyRequest\x1a\x1d.edgesift.v1.ClassifyResponse(\x01\x30\x01\x12G\n\x08\x44\x65scribe\x12\x1c.edgesift.v1.DescribeRequest\x1a\x1d.edgesift.v1.DescribeResponseB\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!edgesift_proto/v1/inference.proto\x12\x0b\x65\x64gesift.v1\"\xb4\x01\n\x0f\x43lassifyRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x07samples\x18\x02 \x03(\x0b\x32\x13.edgesift.v1.Sample\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x16\n\x0e\x64istilled_from\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x05 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x06 \x01(\t\x12#\n\x07tallies\x18\x07 \x03(\x0b\x32\x12.edgesift.v1.Tally\"\xd0\x01\n\x06Sample\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x0f\n\x05media\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x04text\x18\x04 \x01(\tH\x00\x12\x1f\n\x03row\x18\x05 \x01(\x0b\x32\x10.edgesift.v1.RowH\x00\x12%\n\x06tensor\x18\x06 \x01(\x0b\x32\x13.edgesift.v1.TensorH\x00\x12\x0e\n\x06\x66itted\x18\x07 \x01(\x08\x12#\n\x06origin\x18\x08 \x01(\x0b\x32\x13.edgesift.v1.OriginB\t\n\x07\x63ontent\"J\n\x06Origin\x12\x0e\n\x06\x66ilter\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x12\n\naudit_rate\x18\x03 \x01(\x01\x12\r\n\x05\x61udit\x18\x04 \x01(\x08\"\x7f\n\x05Tally\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x02 \x01(\t\x12\x11\n\tforwarded\x18\x03 \x01(\x04\x12\x10\n\x08rejected\x18\x04 \x01(\x04\x12\x0e\n\x06scores\x18\x05 \x03(\x04\x12%\n\x07promise\x18\x06 \x01(\x0b\x32\x14.edgesift.v1.Promise\">\n\x07Promise\x12\x0e\n\x06recall\x18\x01 \x01(\x01\x12\x12\n\nbackground\x18\x02 \x03(\x02\x12\x0f\n\x07targets\x18\x03 \x03(\x02\"r\n\x03Row\x12*\n\x05\x63\x65lls\x18\x01 \x03(\x0b\x32\x1b.edgesift.v1.Row.CellsEntry\x1a?\n\nCellsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12 \n\x05value\x18\x02 \x01(\x0b\x32\x11.edgesift.v1.Cell:\x02\x38\x01\"1\n\x04\x43\x65ll\x12\x10\n\x06number\x18\x01 \x01(\x01H\x00\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x42\x07\n\x05value\"%\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"v\n\x10\x43lassifyResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12$\n\x07\x61nswers\x18\x03 \x03(\x0b\x32\x13.edgesift.v1.Answer\x12\r\n\x05stale\x18\x04 \x01(\x08\x12\r\n\x05offer\x18\x05 \x01(\t\"r\n\x06\x41nswer\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12-\n\nprediction\x18\x03 \x01(\x0b\x32\x17.edgesift.v1.PredictionH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x42\t\n\x07outcome\"?\n\nPrediction\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nconfidence\x18\x02 \x01(\x02\x12\x0e\n\x06unsure\x18\x03 \x01(\x08\"K\n\x0c\x46\x65tchRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0e\n\x06\x66ilter\x18\x02 \x01(\t\x12\x0c\n\x04\x66ile\x18\x03 \x01(\t\x12\x0e\n\x06offset\x18\x04 \x01(\x04\"\x1d\n\rFetchResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"1\n\x0f\x44\x65scribeRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\"d\n\x10\x44\x65scribeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x12\n\ninput_json\x18\x05 \x01(\t2\xf0\x01\n\tInference\x12G\n\x08\x43lassify\x12\x1c.edgesift.v1.ClassifyRequest\x1a\x1d.edgesift.v1.ClassifyResponse\x12Q\n\x0e\x43lassifyStream\x12\x1c.edgesift.v1.ClassifyRequest\x1a\x1d.edgesift.v1.ClassifyResponse(\x01\x30\x01\x12G\n\x08\x44\x65scribe\x12\x1c.edgesift.v1.DescribeRequest\x1a\x1d.edgesift.v1.DescribeResponse2G\n\x05\x46leet\x12>\n\x05\x46\x65tch\x12\x19.edgesift.v1.FetchRequest\x1a\x1a.edgesift.v1.FetchResponseB\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,28 +34,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
   _globals['_ROW_CELLSENTRY']._loaded_options = None
   _globals['_ROW_CELLSENTRY']._serialized_options = b'8\001'
-  _globals['_CLASSIFYREQUEST']._serialized_start=50
-  _globals['_CLASSIFYREQUEST']._serialized_end=161
-  _globals['_SAMPLE']._serialized_start=164
-  _globals['_SAMPLE']._serialized_end=335
-  _globals['_ROW']._serialized_start=337
-  _globals['_ROW']._serialized_end=451
-  _globals['_ROW_CELLSENTRY']._serialized_start=388
-  _globals['_ROW_CELLSENTRY']._serialized_end=451
-  _globals['_CELL']._serialized_start=453
-  _globals['_CELL']._serialized_end=502
-  _globals['_TENSOR']._serialized_start=504
-  _globals['_TENSOR']._serialized_end=541
-  _globals['_CLASSIFYRESPONSE']._serialized_start=543
-  _globals['_CLASSIFYRESPONSE']._serialized_end=646
-  _globals['_ANSWER']._serialized_start=648
-  _globals['_ANSWER']._serialized_end=762
-  _globals['_PREDICTION']._serialized_start=764
-  _globals['_PREDICTION']._serialized_end=827
-  _globals['_DESCRIBEREQUEST']._serialized_start=829
-  _globals['_DESCRIBEREQUEST']._serialized_end=878
-  _globals['_DESCRIBERESPONSE']._serialized_start=880
-  _globals['_DESCRIBERESPONSE']._serialized_end=980
-  _globals['_INFERENCE']._serialized_start=983
-  _globals['_INFERENCE']._serialized_end=1223
+  _globals['_CLASSIFYREQUEST']._serialized_start=51
+  _globals['_CLASSIFYREQUEST']._serialized_end=231
+  _globals['_SAMPLE']._serialized_start=234
+  _globals['_SAMPLE']._serialized_end=442
+  _globals['_ORIGIN']._serialized_start=444
+  _globals['_ORIGIN']._serialized_end=518
+  _globals['_TALLY']._serialized_start=520
+  _globals['_TALLY']._serialized_end=647
+  _globals['_PROMISE']._serialized_start=649
+  _globals['_PROMISE']._serialized_end=711
+  _globals['_ROW']._serialized_start=713
+  _globals['_ROW']._serialized_end=827
+  _globals['_ROW_CELLSENTRY']._serialized_start=764
+  _globals['_ROW_CELLSENTRY']._serialized_end=827
+  _globals['_CELL']._serialized_start=829
+  _globals['_CELL']._serialized_end=878
+  _globals['_TENSOR']._serialized_start=880
+  _globals['_TENSOR']._serialized_end=917
+  _globals['_CLASSIFYRESPONSE']._serialized_start=919
+  _globals['_CLASSIFYRESPONSE']._serialized_end=1037
+  _globals['_ANSWER']._serialized_start=1039
+  _globals['_ANSWER']._serialized_end=1153
+  _globals['_PREDICTION']._serialized_start=1155
+  _globals['_PREDICTION']._serialized_end=1218
+  _globals['_FETCHREQUEST']._serialized_start=1220
+  _globals['_FETCHREQUEST']._serialized_end=1295
+  _globals['_FETCHRESPONSE']._serialized_start=1297
+  _globals['_FETCHRESPONSE']._serialized_end=1326
+  _globals['_DESCRIBEREQUEST']._serialized_start=1328
+  _globals['_DESCRIBEREQUEST']._serialized_end=1377
+  _globals['_DESCRIBERESPONSE']._serialized_start=1379
+  _globals['_DESCRIBERESPONSE']._serialized_end=1479
+  _globals['_INFERENCE']._serialized_start=1482
+  _globals['_INFERENCE']._serialized_end=1722
+  _globals['_FLEET']._serialized_start=1724
+  _globals['_FLEET']._serialized_end=1795
 # @@protoc_insertion_point(module_scope)

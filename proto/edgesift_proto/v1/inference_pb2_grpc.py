@@ -186,3 +186,79 @@ class Inference(object):
             timeout,
             metadata,
             _registered_method=True)
+
+
+class FleetStub(object):
+    """Served where the server has a registry.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Fetch = channel.unary_unary(
+                '/edgesift.v1.Fleet/Fetch',
+                request_serializer=edgesift__proto_dot_v1_dot_inference__pb2.FetchRequest.SerializeToString,
+                response_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.FetchResponse.FromString,
+                _registered_method=True)
+
+
+class FleetServicer(object):
+    """Served where the server has a registry.
+    """
+
+    def Fetch(self, request, context):
+        """A part of one file of a published filter.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_FleetServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Fetch': grpc.unary_unary_rpc_method_handler(
+                    servicer.Fetch,
+                    request_deserializer=edgesift__proto_dot_v1_dot_inference__pb2.FetchRequest.FromString,
+                    response_serializer=edgesift__proto_dot_v1_dot_inference__pb2.FetchResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'edgesift.v1.Fleet', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('edgesift.v1.Fleet', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Fleet(object):
+    """Served where the server has a registry.
+    """
+
+    @staticmethod
+    def Fetch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edgesift.v1.Fleet/Fetch',
+            edgesift__proto_dot_v1_dot_inference__pb2.FetchRequest.SerializeToString,
+            edgesift__proto_dot_v1_dot_inference__pb2.FetchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
