@@ -14,6 +14,9 @@ class Extension:
     def start(self, server: "Server") -> None:
         """Runs before the server listens: the place for `server.add_service` and `server.collectors.register`."""
 
+    def received(self, caller: str, request: pb.ClassifyRequest) -> None:
+        """Sees each request before its model is chosen, and may change it. It must not block."""
+
     async def answered(self, caller: str, request: pb.ClassifyRequest, response: pb.ClassifyResponse) -> None:
         """Sees each answered request of every route, before the response leaves.
 

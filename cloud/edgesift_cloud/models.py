@@ -11,6 +11,7 @@ from edgesift_cloud.logs import log
 from edgesift_cloud.metrics import Metrics
 from edgesift_cloud.version import Version
 from edgesift_proto.errors import EdgesiftError, listing
+from edgesift_proto.manifests import CloudManifest
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Models:
         self._metrics = metrics
         self._changing = threading.Lock()
         self.named: dict[str, Model] = {}
+        # Also of unloaded versions, whose last requests may still be on their way out.
+        self.manifests: dict[tuple[str, str], CloudManifest] = {}
 
     def find(self, name: str, fingerprint: str) -> tuple[Version, Batcher]:
         named = self.named
@@ -45,6 +48,7 @@ class Models:
 
     def add(self, version: Version, current: bool) -> None:
         with self._changing:
+            self.manifests[version.name, version.fingerprint] = version.manifest
             model = self.named.get(version.name) or Model(version, {}, Batcher(version.name, self._metrics))
             versions = model.versions | {version.fingerprint: version}
             self._publish(Model(version if current else versions[model.current.fingerprint], versions, model.batcher))

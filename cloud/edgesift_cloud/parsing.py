@@ -10,7 +10,7 @@ from edgesift_proto import limits
 from edgesift_proto.v1 import inference_pb2 as pb
 
 _HARMLESS_BYTES = 256 * limits.KB
-_OTHER_FIELDS = 16
+_OTHER_FIELDS = 32
 
 
 def from_protobuf(kind: type[Message], data: bytes) -> Message:

@@ -21,6 +21,7 @@ from edgesift_cloud.version import Version
 from edgesift_proto import network
 from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import EdgesiftError
+from edgesift_proto.manifests import CloudManifest
 from edgesift_proto.v1 import inference_pb2 as pb
 
 HOST, PORT = "127.0.0.1", 50051
@@ -82,6 +83,8 @@ class Server:
             for extension in extensions:
                 extension.start(self)
                 undo.callback(extension.stop)
+            if not self._models.named:
+                raise EdgesiftError("there is nothing to serve; name a bundle, or a registry with --registry")
             add_reflection(self._routes)
 
             undo.callback(lambda: on_network_thread(self._listeners.close(self._grace_seconds, self._working)))
@@ -132,6 +135,10 @@ class Server:
     def unload(self, name: str, version: str) -> None:
         """Drops a version that is not current. Requests that it has already taken are still answered."""
         self._models.remove(name, version)
+
+    def manifest(self, name: str, version: str) -> CloudManifest:
+        """Of the version that a response names."""
+        return self._models.manifests[name, version]
 
     def add_service(self, service: ServiceDescriptor, servicer: object) -> None:
         """Adds authenticated methods, by gRPC and (the unary ones) by HTTP. Only for an extension's `start`.

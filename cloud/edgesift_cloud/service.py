@@ -39,6 +39,8 @@ class Inference:
         )
 
     async def Classify(self, request: pb.ClassifyRequest, call: Call) -> pb.ClassifyResponse:
+        for extension in self._extensions:
+            extension.received(call.caller, request)
         version, batcher = self._models.find(request.model, request.version)
         check_sample_count(count := len(request.samples))
         further = max(0, count - 1)  # the message itself has counted as one

@@ -32,6 +32,14 @@ class DataError(EdgesiftError):
     """A data set cannot be read, or is not enough for what was asked."""
 
 
+class StoreError(EdgesiftError):
+    """The event store cannot be opened, read or written."""
+
+
+class RegistryError(EdgesiftError):
+    """The registry cannot be used, or does not hold what was asked for."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, else the first few."""
     by_folded = {option.casefold(): option for option in known}

@@ -77,7 +77,8 @@ class Answers:
     def result(self, answered: Entry) -> Result:
         response = pb.ClassifyResponse.FromString(answered.message)
         score = answered.score
-        return result_of(response.answers[0], response, score, self._probability(score), answered.start, answered.end)
+        probability = self._probability(score) if answered.probability is None else answered.probability
+        return result_of(response.answers[0], response, score, probability, answered.start, answered.end)
 
     def _is_done_with(self, entry: Entry, take: Callable[[Result], bool]) -> bool:
         try:

@@ -14,17 +14,19 @@ import platformdirs
 from edgesift._answers import Answers, Waiter
 from edgesift._caps import Cap
 from edgesift._counts import Counts
+from edgesift._forwarder import Forwarder
 from edgesift._result import Result, Stats, Status
 from edgesift._sender import Sender
 from edgesift._stream import CascadeStream
-from edgesift._transport import Transport, check_key, new_event
+from edgesift._transport import Transport, check_key
+from edgesift._updates import Updates
+from edgesift._uplink import Uplink
 from edgesift_edge.filter import Filter
-from edgesift_edge.outbox import Entry, Outbox
-from edgesift_edge.streams.base import Event
+from edgesift_edge.outbox import Outbox
 from edgesift_proto.bundle import PathLike, digest_of
-from edgesift_proto.errors import EdgesiftError, OutboxError, SampleError
-from edgesift_proto.limits import MB
-from edgesift_proto.v1 import inference_pb2 as pb
+from edgesift_proto.errors import EdgesiftError
+from edgesift_proto.limits import LEAST_AUDIT_RATE, MB
+from edgesift_proto.manifests import NAME_CHARACTERS
 
 
 class Cascade:
@@ -34,6 +36,9 @@ class Cascade:
     is in the user's state folder. What is over `forwards_per_minute` or `bytes_per_day` waits there too, highest
     score first. Answers that no `classify` call is waiting for go to `on_result`, on a background thread, or else
     wait for `collect`. `runtime` is as for `Filter`; `token`, `ca`, `cert` and `insecure` as for `Client`.
+
+    `audit_rate` is the share of rejected samples that is sent all the same, so that recall can be measured. With
+    `updates`, the filter that the server's registry has for this `device` takes the place of the bundle's.
 
     A sample that cannot be read raises `SampleError`. Network trouble never raises.
     """
@@ -51,28 +56,49 @@ class Cascade:
         runtime: str | None = None,
         token: str | None = None,
         ca: PathLike | None = None,
+        cert: tuple[PathLike, PathLike] | None = None,
         insecure: bool = False,
+        audit_rate: float = 0,
+        updates: bool = False,
+        device: str | None = None,
+        report_seconds: float = 900,
     ) -> None:
-        self.filter = Filter(bundle, runtime)
-        name = self.filter.manifest.name
+        if not (isinstance(audit_rate, int | float) and (audit_rate == 0 or LEAST_AUDIT_RATE <= audit_rate <= 1)):
+            raise EdgesiftError(f"audit_rate must be 0, or from {LEAST_AUDIT_RATE:g} to 1, not {audit_rate!r}")
+        if not (isinstance(report_seconds, int | float) and report_seconds > 0):
+            raise EdgesiftError(f"report_seconds must be above 0, not {report_seconds!r}")
+        if device is not None and not (
+            isinstance(device, str) and device.isprintable() and len(device) <= NAME_CHARACTERS
+        ):
+            raise EdgesiftError(f"a device's name is printable text of {NAME_CHARACTERS} characters at most")
+        shipped = Filter(bundle, runtime)
+        name = shipped.manifest.name
         if outbox is None:
             outbox = platformdirs.user_state_path("edgesift") / "outboxes" / digest_of([name, server])[:16]
         self._counts, self._closed = Counts(), False
         self._streams: set[CascadeStream] = set()
         with ExitStack() as on_failure:
-            self._transport = Transport(server, name, token, ca, insecure)
+            self._transport = Transport(server, name, token, ca, insecure, cert)
             on_failure.callback(self._transport.close)
-            self._outbox = Outbox(Path(outbox), outbox_bytes)
-            on_failure.callback(self._outbox.close)
-            self._answers = Answers(self._outbox, self._counts, self.filter.probability, on_result)
-            forward_cap = Cap("forwards_per_minute", forwards_per_minute, 60, self._outbox)
-            self._byte_cap = Cap("bytes_per_day", bytes_per_day, 86_400, self._outbox)
-            self._sender = Sender(self._outbox, self._call, self._answers, self._counts, forward_cap, self._byte_cap)
+            self._outbox = box = Outbox(Path(outbox), outbox_bytes)
+            on_failure.callback(box.close)
+            self._answers = Answers(box, self._counts, shipped.probability, on_result)
+            self._updates = Updates(shipped, Path(outbox, "filters") if updates else None, box, self._transport)
+            forward_cap = Cap("forwards_per_minute", forwards_per_minute, 60, box)
+            byte_cap = Cap("bytes_per_day", bytes_per_day, 86_400, box)
+            uplink = Uplink(self._transport, box, self._updates, device, report_seconds)
+            self._sender = Sender(box, uplink, self._answers, self._counts, forward_cap, byte_cap)
+            self._forwarder = Forwarder(box, self._sender, uplink.tallies, self._counts, audit_rate, byte_cap.limit)
             on_failure.pop_all()
+
+    @property
+    def filter(self) -> Filter:
+        """The one in use now, which an update may replace."""
+        return self._updates.current
 
     def submit(self, sample: object, key: str | None = None) -> Result:
         """Never waits for the network. The result is `filtered`, `queued` or `failed`; the sample may be reused."""
-        return self._sift(sample, key, uuid.uuid4().hex)
+        return self._sift(sample, key)
 
     def classify(self, sample: object, key: str | None = None, *, timeout: float = 5) -> Result:
         """Waits up to `timeout` seconds for a candidate's answer, and after that returns it as `queued`."""
@@ -92,14 +118,8 @@ class Cascade:
 
     def stream(self, *, key: str | None = None, **options: Any) -> CascadeStream:
         """Cuts live audio (give its `sample_rate`) or video into events, and submits each under `key`."""
-        self._check()
         check_key(key)
-
-        def forward(event: Event) -> Result:
-            result = self._scored(key, event.score, event.start, event.end)
-            return self._forward(self.filter.manifest.input.decode(event.sample), result, uuid.uuid4().hex)
-
-        return CascadeStream(self.filter.stream(**options), self._check, forward, self._streams)
+        return CascadeStream(self._usable_filter, self._forwarder, self._streams, key, options)
 
     def flush(self, timeout: float = 30) -> bool:
         """Completes the streams' events, waits until every candidate is answered, and says whether that was in time."""
@@ -130,13 +150,14 @@ class Cascade:
             filtered=counts["filtered"],
             forwarded=counts["forwarded"],
             answered=counts["answered"],
+            audited=counts["audited"],
             failed={reason: counts[reason] for reason in ("outbox", "rejected", "damaged") if counts[reason]},
             waiting=self._outbox.waiting,
             uncollected=self._outbox.answered,
             callback_errors=counts["callback_errors"],
             bytes_sent=counts["bytes_sent"],
             sender_alive=self._sender.alive,
-            last_error=self._sender.last_error,
+            last_error=self._sender.last_error or self._updates.last_error,
         )
 
     def close(self) -> None:
@@ -146,7 +167,7 @@ class Cascade:
         for stream in list(self._streams):
             stream.reset()
         self._closed = True
-        self._sender.stop(self._transport.close)
+        self._sender.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -161,8 +182,9 @@ class Cascade:
         if not self._sender.alive:
             raise EdgesiftError(f"the sender has stopped ({self._sender.last_error}); what is in the outbox is kept")
 
-    def _call(self, samples: list[pb.Sample], timeout: float) -> pb.ClassifyResponse:
-        return self._transport.classify(samples, timeout, distilled_from=self.filter.manifest.cloud_fingerprint)
+    def _usable_filter(self) -> Filter:
+        self._check()
+        return self._updates.current
 
     @contextmanager
     def _awaited(self) -> Iterator[tuple[str, Waiter]]:
@@ -179,31 +201,21 @@ class Cascade:
             return self._answers.result(waiter.result())
         return replace(result, error=self._sender.last_error) if result.status is Status.QUEUED else result
 
-    def _scored(self, key: str | None, score: float, start: float | None = None, end: float | None = None) -> Result:
-        probability = self.filter.probability(score)
-        return Result(key=key, status=Status.FILTERED, score=score, probability=probability, start=start, end=end)
-
-    def _sift(self, sample: object, key: str | None, event_id: str) -> Result:
-        self._check()
+    def _sift(self, sample: object, key: str | None, event_id: str | None = None) -> Result:
+        gate = self._usable_filter()
         check_key(key)
-        clean = self.filter.manifest.input.decode(sample)
-        score = self.filter.score_decoded(clean)
-        if score >= self.filter.threshold:
-            return self._forward(clean, self._scored(key, score), event_id)
-        self._counts.add("filtered")
-        return self._scored(key, score)
-
-    def _forward(self, clean: Any, result: Result, event_id: str) -> Result:
-        assert result.score is not None
-        try:
-            event = new_event(self.filter.manifest.input, clean, result.key)
-            event.event_id = event_id
-            if event.ByteSize() > self._byte_cap.limit:
-                raise SampleError(f"the sample takes {event.ByteSize()} bytes, which is more than bytes_per_day")
-            self._outbox.add(Entry(result.score, event.SerializeToString(), result.start, result.end))
-        except (SampleError, OutboxError) as error:
-            self._counts.add("outbox" if isinstance(error, OutboxError) else "rejected")
-            return replace(result, status=Status.FAILED, error=str(error))
-        self._counts.add("forwarded")
-        self._sender.wake()
-        return replace(result, status=Status.QUEUED, event_id=event_id, error=self._sender.last_error)
+        clean = gate.manifest.input.decode(sample)
+        score = gate.score_decoded(clean)
+        probability = gate.probability(score)
+        if score < gate.threshold:
+            self._forwarder.reject(gate, score, lambda: clean)
+            return Result(key=key, status=Status.FILTERED, score=score, probability=probability)
+        queued = Result(
+            key=key,
+            status=Status.QUEUED,
+            score=score,
+            probability=probability,
+            event_id=event_id or uuid.uuid4().hex,
+            error=self._sender.last_error,
+        )
+        return self._forwarder.forward(gate, clean, queued)

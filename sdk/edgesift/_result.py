@@ -41,6 +41,8 @@ class Stats:
     filtered: int
     forwarded: int
     answered: int
+    # Rejected samples that were sent all the same, at the `audit_rate`.
+    audited: int
     # By reason: "outbox" (full, or not writable) "rejected" (by the server, or too large) or "damaged" (on disk).
     failed: dict[str, int]
     waiting: int

@@ -3,7 +3,6 @@
 import logging
 import random
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 
 from google.protobuf.message import DecodeError
@@ -12,6 +11,7 @@ from edgesift._answers import Answers
 from edgesift._caps import Cap
 from edgesift._counts import Counts
 from edgesift._transport import RefusedError
+from edgesift._uplink import Uplink
 from edgesift_edge.outbox import Entry, Outbox
 from edgesift_proto import limits
 from edgesift_proto.errors import CloudError, OutboxError
@@ -30,8 +30,6 @@ _LONGEST_PAUSE_SECONDS = 2.0
 _IDLE_SECONDS = 60.0
 _CLOSE_SECONDS = 5
 
-Classify = Callable[[list[pb.Sample], float], pb.ClassifyResponse]
-
 
 class Sender:
     """Whatever waits goes in one message. After a failure it knocks with empty ones until the server answers, so
@@ -39,9 +37,9 @@ class Sender:
     """
 
     def __init__(
-        self, outbox: Outbox, classify: Classify, answers: Answers, counts: Counts, forward_cap: Cap, byte_cap: Cap
+        self, outbox: Outbox, uplink: Uplink, answers: Answers, counts: Counts, forward_cap: Cap, byte_cap: Cap
     ) -> None:
-        self._outbox, self._classify, self._answers, self._counts = outbox, classify, answers, counts
+        self._outbox, self._uplink, self._answers, self._counts = outbox, uplink, answers, counts
         self._forward_cap, self._byte_cap = forward_cap, byte_cap
         self._work, self._closing = threading.Event(), threading.Event()
         self._progress = threading.Condition()
@@ -49,6 +47,8 @@ class Sender:
         self._must_knock = byte_cap.is_set
         self.last_error: str | None = None
         self.alive = True
+        # Half of each cap is left, so something less urgent than a candidate may be sent too.
+        self.has_slack = True
         self._thread = threading.Thread(target=self._run, name="edgesift-sender", daemon=True)
         self._thread.start()
 
@@ -64,11 +64,11 @@ class Sender:
                 self._progress.wait_for(lambda: done() or not self.alive, min(timeout, threading.TIMEOUT_MAX))
             return done()
 
-    def stop(self, hang_up: Callable[[], None]) -> None:
+    def stop(self) -> None:
         """Closes the outbox as soon as the thread has recorded what it delivered."""
         self._closing.set()
         self.wake()
-        hang_up()
+        self._uplink.close()
         if threading.current_thread() is not self._thread:
             self._thread.join(_CLOSE_SECONDS)
             self._outbox.close()
@@ -86,6 +86,7 @@ class Sender:
                     pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             self._forward_cap.save()
             self._byte_cap.save()
+            self._uplink.save()
             self._outbox.close()
         except BaseException as error:
             self.last_error = repr(error)
@@ -99,18 +100,23 @@ class Sender:
         self._work.clear()
         self._answers.offer_backlog()
         entries = self._allowed()
+        self.has_slack = all(2 * cap.left() > cap.limit for cap in (self._forward_cap, self._byte_cap))
         with self._progress:
             self._progress.notify_all()
         if not entries:
-            if not self._closing.is_set():
-                self._work.wait(
-                    min(_IDLE_SECONDS, self._forward_cap.seconds_to_more(), self._byte_cap.seconds_to_more())
-                )
+            self._idle()
         elif self._must_knock:
-            self._classify([], _KNOCK_SECONDS)
+            self._uplink.knock(_KNOCK_SECONDS)
             self._must_knock = False
         else:
             self._send(entries)
+
+    def _idle(self) -> None:
+        if (to_report := self._uplink.seconds_to_report()) <= 0:
+            self._uplink.classify([], _KNOCK_SECONDS)
+        elif not self._closing.is_set():
+            to_more = min(self._forward_cap.seconds_to_more(), self._byte_cap.seconds_to_more())
+            self._work.wait(min(_IDLE_SECONDS, to_report, to_more))
 
     def _allowed(self) -> list[Entry]:
         count, room = min(self._batch_samples, self._forward_cap.left()), self._byte_cap.left()
@@ -135,8 +141,11 @@ class Sender:
         self._forward_cap.spend(len(samples))
         self._counts.add("bytes_sent", size)
 
-        changes = []
-        for entry, answer in zip(entries, response.answers, strict=True):
+        changes: list[tuple[Entry, bytes | None]] = []
+        for entry, sample, answer in zip(entries, samples, response.answers, strict=True):
+            if sample.origin.audit:  # the application was told that it is filtered
+                changes.append((entry, None))
+                continue
             self._counts.add("answered" if answer.HasField("prediction") else "rejected")
             alone = pb.ClassifyResponse(version=response.version, stale=response.stale, answers=[answer])
             answered = replace(entry, message=alone.SerializeToString(), answered=True)
@@ -145,7 +154,7 @@ class Sender:
 
     def _call(self, samples: list[pb.Sample], timeout: float) -> pb.ClassifyResponse:
         try:
-            response = self._classify(samples, timeout)
+            response = self._uplink.classify(samples, timeout)
         except CloudError as error:
             self._batch_samples = max(1, len(samples) // 2)  # which also singles out a sample that is at fault
             self._must_knock = not isinstance(error, RefusedError)

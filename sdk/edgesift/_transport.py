@@ -86,6 +86,7 @@ class Transport:
         else:
             self._channel = grpc.secure_channel(f"dns:///{server}", _credentials(ca, cert), options)
         self._stub = inference_pb2_grpc.InferenceStub(self._channel)  # type: ignore[no-untyped-call]
+        self._fleet = inference_pb2_grpc.FleetStub(self._channel)  # type: ignore[no-untyped-call]
 
     def describe(self, timeout: float) -> pb.DescribeResponse:
         response: pb.DescribeResponse = self._call(self._stub.Describe, pb.DescribeRequest(model=self._model), timeout)
@@ -98,6 +99,11 @@ class Transport:
         if [answer.event_id for answer in response.answers] != [sample.event_id for sample in samples]:
             raise CloudError(f"the answers from {self._server} do not match the samples that were sent")
         return response
+
+    def fetch(self, filter_id: str, file: str, offset: int, timeout: float) -> bytes:
+        """The next part of a published filter's file, and nothing at its end."""
+        request = pb.FetchRequest(model=self._model, filter=filter_id, file=file, offset=offset)
+        return bytes(self._call(self._fleet.Fetch, request, timeout).data)
 
     @property
     def forked(self) -> bool:

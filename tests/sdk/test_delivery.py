@@ -49,7 +49,9 @@ def test_what_is_over_the_cap_waits_and_the_highest_score_goes_first(
 ):
     server.online = False
     with Cascade(picture_bundle, server.address, outbox=tmp_path, forwards_per_minute=5) as cascade:
-        scores = sorted((cascade.submit(each).score for each in reversed(candidates[:8])), reverse=True)
+        lowest = cascade.submit(candidates[7]).score
+        until(lambda: cascade.stats().last_error)
+        scores = sorted([lowest, *(cascade.submit(each).score for each in reversed(candidates[:7]))], reverse=True)
         server.online = True
         until(lambda: cascade.stats().uncollected == 5)
         assert not cascade.flush(0.2)
@@ -61,7 +63,7 @@ def test_what_is_over_the_cap_waits_and_the_highest_score_goes_first(
 
 
 def test_a_days_bytes_hold_through_restarts_and_clock_jumps(picture_bundle, server, target, clocks, tmp_path):
-    size = Filter(picture_bundle).manifest.input.pack(target).ByteSize() + 40
+    size = Filter(picture_bundle).manifest.input.pack(target).ByteSize() + 70
 
     def opened():
         return Cascade(picture_bundle, server.address, outbox=tmp_path, bytes_per_day=3 * size)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from edgesift_proto.arrays import Array
-from edgesift_proto.manifests import Calibration
+from edgesift_proto.manifests import SCORE_BINS, Baseline, Calibration, score_bin
 
 
 def filter_calibration(scores: Array, is_target: Array, event_rate: float) -> Calibration:
@@ -20,6 +20,14 @@ def filter_calibration(scores: Array, is_target: Array, event_rate: float) -> Ca
     slope, intercept = optimize.minimize(loss, (1.0, 0.0), bounds=((1e-3, None), (None, None))).x
     shift = special.logit(event_rate) - np.log((targets + 1) / (others + 1))
     return Calibration(round(float(slope), 4), round(float(intercept + shift), 4), event_rate)
+
+
+def baseline(scores: Array, is_target: Array) -> Baseline:
+    def shares(chosen: Array) -> tuple[float, ...]:
+        counts = np.bincount(np.array(list(map(score_bin, chosen)), int), minlength=SCORE_BINS)
+        return tuple((counts / max(1, len(chosen))).round(4).tolist())
+
+    return Baseline(shares(scores[~is_target]), shares(scores[is_target]))
 
 
 def at_event_rate(calibration: Calibration, event_rate: float) -> Calibration:

@@ -10,7 +10,7 @@ from edgesift_edge.features import featurizer
 from edgesift_edge.runtimes import Runtime, TfliteRuntime
 from edgesift_proto.bundle import write_manifests
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
-from edgesift_tools.calibration import filter_calibration
+from edgesift_tools.calibration import baseline, filter_calibration
 from edgesift_tools.export.mobile import write_mobile
 from edgesift_tools.export.runtimes import draft_runtimes
 from edgesift_tools.probes import choose_probes
@@ -56,7 +56,10 @@ def finish(
         guess = operating_point(scores, None, default.score_step, task.recall, task.against, must_certify=False)
         threshold = min(threshold, guess.threshold)
 
-    held_out = filter_scores(task.held_out, spec, compute, {"score": default}, "Calibrating the filter")
+    held_out = filter_scores(
+        task.held_out, spec, compute, {"score": default}, "Calibrating the filter"
+    ).score.to_numpy()
+    is_target = task.held_out.rows.target.to_numpy(bool)
     examples = [next(iter(compute(spec.decode(sample)))) for sample in task.fitting.at_most(_PROBE_EXAMPLES)]
     probes, tolerance = choose_probes(np.stack(examples), runtimes, default.score_step)
     device = DeviceManifest(
@@ -67,11 +70,12 @@ def finish(
         threshold=threshold,
         score_step=default.score_step,
         certificate=point.certificate,
-        calibration=filter_calibration(held_out.score.to_numpy(), task.held_out.rows.target.to_numpy(bool), event_rate),
+        calibration=filter_calibration(held_out, is_target, event_rate),
         probes=probes,
         tolerance_steps=tolerance,
         cloud_fingerprint=teacher.fingerprint,
         recipe=recipe,
+        baseline=baseline(held_out, is_target),
     )
     cloud = CloudManifest(
         name=name, targets=task.targets, model=teacher.spec, fingerprint=teacher.fingerprint, origin=teacher.origin

@@ -10,6 +10,8 @@ from edgesift_proto.errors import EdgesiftError
 RECALL = 0.95
 EVENT_RATE = 0.01
 MAX_DROP = 1.0
+REGISTRY = "registry"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,17 @@ def parse_size(size: int | str) -> int:
     if not found:
         raise EdgesiftError(f"cannot read the size {size!r}; write it as 64KB or 3MB")
     return int(float(found[1]) * {"k": 1024, "m": 1024**2, None: 1}[found[2]])
+
+
+def parse_duration(duration: float | str) -> float:
+    """Seconds from a number of them, or from text such as "90m", "12 hours" or "7d"."""
+    if not isinstance(duration, str):
+        return duration
+    units = "s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
+    found = re.fullmatch(rf"(\d+(?:\.\d+)?)\s*({units})", duration.strip().lower())
+    if not found:
+        raise EdgesiftError(f"cannot read the time {duration!r}; write it as 90m, 12h or 7d")
+    return float(found[1]) * _SECONDS[found[2][0]]
 
 
 def check_share(name: str, value: float) -> None:

@@ -21,6 +21,7 @@ class Entry:
 
     score: float
     message: bytes
+    probability: float | None = None
     start: float | None = None
     end: float | None = None
     answered: bool = False
@@ -54,8 +55,16 @@ class Outbox:
             if self.bytes + len(entry.message) > self.max_bytes:
                 raise OutboxError(f"the outbox is full ({self.max_bytes} bytes)")
             self._last_number += 1
-            row = (self._last_number, entry.score, entry.answered, entry.message, entry.start, entry.end)
-            self._transact(lambda db: db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", row))
+            row = (
+                self._last_number,
+                entry.score,
+                entry.answered,
+                entry.message,
+                entry.probability,
+                entry.start,
+                entry.end,
+            )
+            self._transact(lambda db: db.execute("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", row))
             self._tally(entry, 1)
 
     def unsent(self, count: int, max_bytes: int, *, best_first: bool = False, longest: int = 1 << 62) -> list[Entry]:
@@ -116,7 +125,7 @@ class Outbox:
 
     def _select(self, where: str, order: str, count: int, max_bytes: int) -> list[Entry]:
         query = f"""
-            SELECT score, CAST(message AS BLOB), start, end, answered, number FROM events
+            SELECT score, CAST(message AS BLOB), probability, start, end, answered, number FROM events
             WHERE {where} AND {_IS_WRITTEN} ORDER BY {order} LIMIT {count:d}
         """
 

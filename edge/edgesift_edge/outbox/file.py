@@ -30,6 +30,7 @@ _MIGRATIONS = (
     CREATE INDEX by_state ON events (answered, number);
     """,
     """
+    ALTER TABLE events ADD COLUMN probability REAL;
     ALTER TABLE events ADD COLUMN start REAL;
     ALTER TABLE events ADD COLUMN end REAL;
     CREATE INDEX by_score ON events (answered, score DESC, number);

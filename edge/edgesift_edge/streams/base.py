@@ -1,6 +1,7 @@
 """What every stream must be able to do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -33,6 +34,12 @@ class Stream(ABC):
 
     # The inputs that were not scored, because nothing had changed.
     skipped = 0
+    # Is told of each stretch that holds no candidate: its highest score, and a way to its sample during the call.
+    on_rejected: Callable[[float, Callable[[], Any]], None] | None = None
+
+    @abstractmethod
+    def adopt(self, gate: Gate) -> bool:
+        """Goes on with another filter of the same kind, unless an event is under way. Says whether it did."""
 
     @abstractmethod
     def feed(self, chunk: Any, /) -> list[Event]:

@@ -36,6 +36,10 @@ class Peaks:
             self._best = max(self._best, score)
         return peak
 
+    def is_idle(self, decision: int) -> bool:
+        """No run is open, and no window from this decision's on overlaps an event's."""
+        return not self._weight and (self._last.score == -math.inf or decision >= self._last.decision + self._window)
+
     def finish(self) -> Peak | None:
         if not self._weight:
             return None

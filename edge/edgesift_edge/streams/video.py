@@ -3,17 +3,19 @@
 import copy
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from edgesift_edge.streams.base import Event, Gate, Stream, check_range
 from edgesift_proto.arrays import Array
-from edgesift_proto.kinds.image import ImageInput, Picture, Pixels
+from edgesift_proto.kinds.image import Picture, Pixels
 
 # Change is judged on a grid of this many cells a side, each the mean of a few pixels, which evens out grain.
 _CELLS = 48
 _PIXELS_PER_CELL = 4
 _MOST_SKIPPED = 50
+_SECONDS_PER_REJECTION = 1
 _DAY = 86_400
 
 
@@ -26,21 +28,21 @@ class VideoStream(Stream):
     def __init__(
         self, gate: Gate, *, frame_rate: float = 10, gap: float = 0.5, longest: float = 10, min_change: float = 6
     ) -> None:
-        assert isinstance(gate.manifest.input, ImageInput)
         check_range("frame_rate", frame_rate, 1 / _DAY, 10_000)
         check_range("gap", gap, 0, _DAY)
         check_range("longest", longest, 0, _DAY)
         check_range("min_change", min_change, 0, 255)
-        self._gate, self._spec = gate, gate.manifest.input
+        self._gate = gate
         self._interval, self._gap, self._longest, self._min_change = 1 / frame_rate, gap, longest, min_change
         self._now = -self._interval
         self._reference: Array | None = None
         self._score, self._unscored, self._last_candidate = -math.inf, 0, -math.inf
+        self._last_rejected = -math.inf
         self._open: Event | None = None
 
     def feed(self, frame: object, /, seconds: float | None = None) -> list[Event]:
         """`seconds` is the frame's time, for sources with no steady `frame_rate`."""
-        picture = self._spec.decode(frame)
+        picture: Any = self._gate.manifest.input.decode(frame)
         before, self._now = self._now, self._now + self._interval if seconds is None else float(seconds)
         events = self.reset() if self._now < before else []
         if self._open and self._now - self._open.start >= self._longest - 1e-6:
@@ -61,7 +63,15 @@ class VideoStream(Stream):
                 self._extend(picture)
         elif self._now - self._last_candidate >= self._gap - 1e-6:
             events += self.flush()
+            if changed and self.on_rejected and abs(self._now - self._last_rejected) >= _SECONDS_PER_REJECTION:
+                self._last_rejected = self._now
+                self.on_rejected(self._score, lambda: picture)
         return events
+
+    def adopt(self, gate: Gate) -> bool:
+        if not self._open:
+            self._gate, self._unscored = gate, _MOST_SKIPPED
+        return not self._open
 
     def flush(self) -> list[Event]:
         event, self._open = self._open, None

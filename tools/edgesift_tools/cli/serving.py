@@ -7,12 +7,13 @@ from pathlib import Path
 
 from edgesift_proto import limits
 from edgesift_proto.errors import EdgesiftError
+from edgesift_tools.cli.fleet import add_fleet_options, take_extensions
 from edgesift_tools.cli.grammar import POSITIONALS, Commands, add_command, given_options
 
 
 def add_commands(commands: Commands) -> None:
     serve = add_command(commands, "serve", _serve, "Serve bundles' cloud models over gRPC.", extra="cloud")
-    serve.add_argument("bundle", metavar="BUNDLE", nargs="+", help=POSITIONALS["bundle"])
+    serve.add_argument("bundle", metavar="BUNDLE", nargs="*", default=[], help=POSITIONALS["bundle"])
     serve.add_argument("--host", help="default: 127.0.0.1")
     serve.add_argument("--port", type=int, help="default: 50051; 0 picks a free one")
     serve.add_argument("--workers", type=int, metavar="N", help="processes that share the port; default: 1")
@@ -31,6 +32,7 @@ def add_commands(commands: Commands) -> None:
         "--rate", type=float, metavar="N", help=f"samples a second for a device; default: {limits.SAMPLES_PER_SECOND}"
     )
     safety.add_argument("--insecure", action="store_true", help="allow an address that is not loopback without these")
+    add_fleet_options(serve)
 
     summary = "Make certificates and tokens for development."
     credentials = add_command(commands, "credentials", _credentials, summary, extra="cloud")
@@ -51,7 +53,8 @@ def _serve(arguments: Namespace) -> None:
 
     from edgesift_cloud import serve
 
-    serve(**given_options(arguments))
+    given = given_options(arguments)
+    serve(extensions=take_extensions(given), **given)
 
 
 def _credentials(arguments: Namespace) -> None:

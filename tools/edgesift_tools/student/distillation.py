@@ -43,9 +43,11 @@ def distil(network: Network, lessons: Lessons, views: Views, recipe: Recipe, tra
     guess_hints = nn.Linear(network.blocks[-1].convs[-1].width, 1 if example is None else example.shape[-1])
     model = nn.ModuleList([network.to(hardware.device()), guess_hints.to(hardware.device()), draw]).train()
 
+    has_margin = (lessons.wanted[:, : lessons.targets].sum(1) == 0) & (recipe.margin > 0)
+
     def loss() -> Tensor:
         rows = draw(recipe.batch)
-        batch = views(rows).mixed(recipe.mix).to(hardware.device())
+        batch = views(rows).mixed(recipe.mix, spared=has_margin[rows]).to(hardware.device())
         with hardware.fast_math():
             maps = network.maps(batch.inputs)
             logits = network.logits(network.embed(maps[-1]))

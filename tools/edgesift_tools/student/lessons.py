@@ -102,10 +102,10 @@ class Batch:
             self.inputs.to(device), self.wanted.to(device), None if self.hints is None else self.hints.to(device)
         )
 
-    def mixed(self, share: float) -> "Batch":
+    def mixed(self, share: float, spared: Tensor) -> "Batch":
         """Blends that share of the samples with a neighbour, and what is wanted of them alike."""
         count = len(self.inputs)
-        amount = torch.rand(count) ** 2 / 2 * (torch.rand(count) < share)
+        amount = torch.rand(count) ** 2 / 2 * (torch.rand(count) < share) * ~(spared | spared.roll(2))
 
         def blend(values: Tensor) -> Tensor:
             return values.lerp(values.roll(2, 0), amount.reshape(-1, *[1] * (values.ndim - 1)))

@@ -38,7 +38,7 @@ def default_recipe(lessons: Lessons, max_size: int) -> Recipe:
     small = max_size < 32 * KB
     shape = {"bands": 40, "stem": 8 if small else 16, "blocks": 3 if small else 5, "kernel": 9}
     return Recipe(
-        max_size=max_size, steps=steps, int8_steps=steps // 20, rate=0.01, decay=0.15, margin=4.0, shape=shape
+        max_size=max_size, steps=steps, int8_steps=steps // 20, rate=0.01, decay=0.15, margin=3.0, shape=shape
     )
 
 
@@ -101,7 +101,7 @@ class SoundViews:
         neighbour = (power / level).roll(1, 0) * (-4 - 12 * torch.rand(count, 1, 1)).exp()
         power += level * (hum * self._grain[torch.randint(len(self._grain), (count,))] + neighbour)
         backdrop = (self._logs[self._backdrops[torch.randint(len(self._backdrops), (count,))]]).exp()
-        backdrop *= (-1.5 - 10 * torch.rand(count, 1, 1)).exp() / backdrop.mean((1, 2), keepdim=True)
+        backdrop *= (-2.3 - 10 * torch.rand(count, 1, 1)).exp() / backdrop.mean((1, 2), keepdim=True)
         power += level * self._strength * backdrop
         logs = (power + POWER_FLOOR).log()
 
