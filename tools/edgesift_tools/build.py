@@ -15,7 +15,8 @@ from edgesift_proto.arrays import Array, Floats
 from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import DataError, EdgesiftError
 from edgesift_tools import hardware
-from edgesift_tools.cache import cache_path
+from edgesift_tools.cache import cache_path, computed_on
+from edgesift_tools.cluster import Spark
 from edgesift_tools.data.checking import checked
 from edgesift_tools.data.sources import read_data
 from edgesift_tools.economy import economised
@@ -54,6 +55,7 @@ def build(
     steps: int | None = None,
     seed: int = 0,
     columns: Columns | None = None,
+    spark: "Spark | None" = None,
 ) -> Report:
     """Writes the bundle to `out`, which must not exist, and returns its figures. `docs/cli.md` explains each option."""
     check_share("--recall", recall)
@@ -68,7 +70,7 @@ def build(
         raise EdgesiftError("--encoder is for a cloud model that edgesift trains; it cannot go with --teacher")
     size = None if max_size is None else parse_size(max_size)
 
-    with staged(Path(out)) as draft, hardware.seeded(seed):
+    with staged(Path(out)) as draft, hardware.seeded(seed), computed_on(spark):
         rows = read_data(data, columns)
         kind = KINDS[rows.kind]
         if teacher is None:

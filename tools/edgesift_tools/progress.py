@@ -4,7 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
@@ -48,14 +48,22 @@ def each_of(items: "Counted[T]", work: Callable[[T], R], title: str) -> Iterator
 
     def results() -> Iterator[R]:
         with ThreadPoolExecutor(workers) as pool:
-            running: deque[Future[list[R]]] = deque()
-            while (bunch := list(islice(source, size))) or running:
-                if bunch:
-                    running.append(pool.submit(list, map(work, bunch)))
-                if not bunch or len(running) > 2 * workers:
-                    yield from running.popleft().result()
+            bunches = iter(lambda: list(islice(source, size)), [])
+            for done in in_order(pool, lambda bunch: list(map(work, bunch)), bunches, 2 * workers + 1):
+                yield from done
 
     return iter(track(results(), title, len(items)))
+
+
+def in_order(pool: Executor, work: Callable[[T], R], items: Iterable[T], at_once: int) -> Iterator[R]:
+    """`pool.map`, but with no more than `at_once` items taken and not yet given back."""
+    running: deque[Future[R]] = deque()
+    for item in items:
+        running.append(pool.submit(work, item))
+        while running and (len(running) >= at_once or running[0].done()):
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 class Counted(Protocol[Item]):

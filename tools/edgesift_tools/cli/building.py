@@ -45,6 +45,7 @@ def add_commands(commands: Commands) -> None:
     build.add_argument(
         "--quantize-teacher", action="store_true", help="serve it in INT8, if that is faster and as right"
     )
+    build.add_argument("--spark", metavar="MASTER", help="run the cloud model's passes on this Spark cluster")
     add_teacher(build)
     add_columns(build)
     add_json(build)

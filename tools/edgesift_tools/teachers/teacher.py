@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -14,6 +14,7 @@ from edgesift_proto.bundle import digest_of, file_digests
 from edgesift_proto.errors import DataError
 from edgesift_proto.manifests import CloudSpec
 from edgesift_tools.cache import cached_outputs
+from edgesift_tools.portable import Portable
 from edgesift_tools.shelf import Shelf
 
 
@@ -35,13 +36,18 @@ class Teacher:
         parts = [file_digests(self.folder), taken, spec.feed, spec.labels, spec.output, spec.multilabel]
         return digest_of(parts)[:16]
 
-    @cached_property
+    @property
     def model(self) -> CloudModel:
-        return CloudModel(self.folder, self.spec)
+        return self._portable.model
+
+    @cached_property
+    def _portable(self) -> Portable[CloudModel]:
+        return Portable(self.folder, partial(CloudModel, spec=self.spec))
 
     def logits(self, windows: Shelf, title: str = "Running the cloud model") -> Floats:
         """Of the very file that is served."""
-        outputs = cached_outputs(self.fingerprint, windows, lambda batch: self.model.logits(batch), title)
+        portable = self._portable  # all that travels to a cluster
+        outputs = cached_outputs(self.fingerprint, windows, lambda batch: portable.model.logits(batch), title)
         logits = np.array(list(outputs), np.float32).reshape(len(windows), len(self.spec.labels))
         if not np.isfinite(logits).all():
             raise DataError("the cloud model's output is NaN or infinite for some samples; check its preprocessing")
