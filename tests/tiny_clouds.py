@@ -13,11 +13,14 @@ import msgspec
 import numpy as np
 import onnx
 import pytest
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from edgesift_cloud.model import CloudModel
 from edgesift_proto.bundle import digest_of, file_digests
 from edgesift_proto.kinds.tensor import TensorInput
-from edgesift_proto.manifests import CloudManifest, CloudSpec
+from edgesift_proto.kinds.text import TextInput
+from edgesift_proto.manifests import CloudManifest, CloudSpec, TokenFeed
 from edgesift_proto.v1 import inference_pb2 as pb
 from edgesift_proto.v1.inference_pb2_grpc import InferenceStub
 
@@ -37,12 +40,35 @@ LARGEST = """
 
 def write_cloud(folder, name="tiny", labels=LABELS, body=LARGEST, width=None):
     width = width or len(labels)
+    graph = f"(float[N,{width}] x) => (float[N,{width}] y) {{ {body} }}"
+    return _write(folder, name, graph, CloudSpec(input=TensorInput((width,)), labels=labels))
+
+
+def write_text_cloud(folder):
+    """Answers "a" to everything."""
+    Tokenizer(WordLevel({"?": 0}, "?")).save(str(folder / "tokenizer.json"))
+    graph = """(int64[N,T] input_ids) => (float[N,4] y) {
+        axes = Constant <value = int64[1] {1}> ()
+        sums = ReduceSum (input_ids, axes)
+        zeros = Cast <to = 1> (sums)
+        logits = Constant <value = float[4] {1,0,0,0}> ()
+        y = Add (zeros, logits)
+    }"""
+    return _write(folder, "words", graph, CloudSpec(input=TextInput(), labels=LABELS, feed=TokenFeed(16)))
+
+
+def _write(folder, name, graph, spec):
     folder.mkdir(parents=True, exist_ok=True)
-    text = f'<ir_version: 9, opset_import: ["": 18]> g (float[N,{width}] x) => (float[N,{width}] y) {{ {body} }}'
-    (folder / "model.onnx").write_bytes(onnx.parser.parse_model(text).SerializeToString())
-    spec, files = CloudSpec(input=TensorInput((width,)), labels=labels), file_digests(folder)
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {graph}')
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    files = file_digests(folder)
     manifest = CloudManifest(
-        name=name, files=files, targets=labels[:1], model=spec, fingerprint=digest_of([files, spec])[:16], origin="test"
+        name=name,
+        files=files,
+        targets=spec.labels[:1],
+        model=spec,
+        fingerprint=digest_of([files, spec])[:16],
+        origin="test",
     )
     fields = msgspec.to_builtins(manifest) | {"half": "cloud"}
     (folder / "manifest.json").write_text(json.dumps(fields | {"checksum": digest_of(fields)}))

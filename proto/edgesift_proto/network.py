@@ -11,6 +11,7 @@ CLIENT_OPTIONS = [
     *_SIZES,
     ("grpc.keepalive_time_ms", _PING_MS),
     ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),  # or a long call would stop watching its link after two
     # gRPC's own back-off grows to two minutes, which would delay delivery long after an outage.
     ("grpc.initial_reconnect_backoff_ms", 250),
     ("grpc.max_reconnect_backoff_ms", 2_000),
