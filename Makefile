@@ -46,3 +46,5 @@ $(OLDEST)/installed: requirements/oldest.txt
 	$(PYTHON) -m venv $(OLDEST)
 	$(OLDEST)/bin/pip install --quiet --requirement requirements/oldest.txt
 	touch $@
+
+include sdk/clients.mk
