@@ -4,7 +4,7 @@ import os
 import pickle
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -66,7 +66,7 @@ def shared(session: "SparkSession", value: T) -> "Broadcast[T]":
     return broadcast
 
 
-def spread(session: "SparkSession", work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def spread(session: "SparkSession", work: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
     """`work` on every item, in order. Items and results pass through this process a few jobs at a time, so its memory
     is bounded and the executors need no folder in common with it. Spark reruns what a lost executor was doing.
     """

@@ -1,6 +1,7 @@
 """Finds audio files, photos and videos by their names."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 _VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
@@ -12,9 +13,9 @@ _KIND_BY_SUFFIX = {
 _CLUTTER_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def media_files(folder: Path) -> list[Path]:
+def media_files(folder: Path) -> Iterator[Path]:
     """In a repeatable order, with hidden files and other clutter passed over."""
-    found, visited = [], set()
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         visited.add(os.path.realpath(parent))
         folders[:] = [
@@ -23,8 +24,7 @@ def media_files(folder: Path) -> list[Path]:
             if name[0] != "." and name not in _CLUTTER_FOLDERS and os.path.realpath(Path(parent, name)) not in visited
         ]
         paths = (Path(parent, name) for name in sorted(names) if name[0] != ".")
-        found += [path for path in paths if kind_of(path)]
-    return found
+        yield from filter(kind_of, paths)
 
 
 def is_video(path: Path) -> bool:

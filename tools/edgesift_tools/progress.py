@@ -8,7 +8,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from tqdm import tqdm
 
@@ -32,11 +32,17 @@ def quiet() -> Iterator[None]:
 
 def track(items: Iterable[T], title: str, total: int | None = None, done: int = 0) -> Iterable[T]:
     """A progress bar, which is redrawn only now and then where standard error is a log."""
-    interval = 0.2 if sys.stderr.isatty() else 20
     shape = "{desc:<32}{percentage:3.0f}% {bar:24} {elapsed}<{remaining}"
-    return tqdm(
-        items, title, total, initial=done, mininterval=interval, maxinterval=60, bar_format=shape, disable=_quiet.get()
-    )
+    return tqdm(items, title, total, initial=done, bar_format=shape, **_pace())
+
+
+def counter(title: str, unit: str) -> "tqdm[Any]":
+    """For work whose end is not known."""
+    return tqdm(desc=title, unit=f" {unit}", bar_format="{desc:<32}{n:,}{unit} {elapsed}, {rate_noinv_fmt}", **_pace())
+
+
+def _pace() -> dict[str, Any]:
+    return {"mininterval": 0.2 if sys.stderr.isatty() else 20, "maxinterval": 60, "disable": _quiet.get()}
 
 
 def each_of(items: "Counted[T]", work: Callable[[T], R], title: str) -> Iterator[R]:

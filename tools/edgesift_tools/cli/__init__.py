@@ -9,7 +9,7 @@ from importlib import metadata
 from typing import NoReturn
 
 from edgesift_proto.errors import EdgesiftError
-from edgesift_tools.cli import building, exporting, fleet, running, serving
+from edgesift_tools.cli import batching, building, exporting, fleet, running, serving
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,7 +22,7 @@ def parser() -> argparse.ArgumentParser:
     root.add_argument("--version", action="version", version=f"edgesift {metadata.version('edgesift')}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    for group in (building, serving, running, exporting, fleet):
+    for group in (building, serving, running, batching, exporting, fleet):
         group.add_commands(commands)
     return root
 

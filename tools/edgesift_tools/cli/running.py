@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from edgesift_tools.cli.grammar import (
     Commands,
@@ -27,9 +27,13 @@ def add_commands(commands: Commands) -> None:
     run.add_argument("--insecure", action="store_true", help="use no TLS for a server that is not on loopback")
     run.add_argument("--sample-rate", type=int, metavar="HZ", help="of raw 16-bit PCM on standard input")
     run.add_argument("--channels", type=int, metavar="N", help="of that PCM; default: 1")
-    run.add_argument("--events", action="store_true", help="cut short clips into events too")
-    run.add_argument("--whole", dest="events", action="store_false", help="score a long recording as one sample")
+    add_events(run)
     add_json(run)
+
+
+def add_events(command: ArgumentParser) -> None:
+    command.add_argument("--events", action="store_true", help="cut short clips into events too")
+    command.add_argument("--whole", dest="events", action="store_false", help="score a long recording as one sample")
 
 
 def _run(arguments: Namespace) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from edgesift_proto.arrays import Array
 from edgesift_proto.errors import DataError, listing
 from edgesift_tools.data.dataset import ROLES, Dataset, new_rows
 
@@ -13,6 +14,13 @@ _ROLE_OF = {role: role for role in ROLES} | {"y": "label", "labels": "label"}
 
 
 def read_arrays(path: Path) -> Dataset:
+    samples, known = load_arrays(path)
+    known = {role: values.astype(float if role == "time" else str) for role, values in known.items()}
+    keys = [f"{path.name}[{at}]" for at in range(len(samples))]
+    return Dataset("tensor", new_rows(len(samples), **{"key": keys} | known), samples)
+
+
+def load_arrays(path: Path) -> tuple[Any, dict[str, Array]]:
     """A `.npz` has one array of samples, and may have `label` (or `y`), `key`, `group`, `time` and `split`."""
     try:
         loaded = np.load(path, mmap_mode="r")
@@ -30,6 +38,4 @@ def read_arrays(path: Path) -> Dataset:
     for role, values in known.items():
         if values.shape != samples.shape[:1]:
             raise DataError(f"{path} has {len(samples)} samples, but the shape of `{role}` is {list(values.shape)}")
-        known[role] = values.astype(float if role == "time" else str)
-    keys = [f"{path.name}[{at}]" for at in range(len(samples))]
-    return Dataset("tensor", new_rows(len(samples), **{"key": keys} | known), samples)
+    return samples, known

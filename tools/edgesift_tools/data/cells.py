@@ -1,6 +1,6 @@
 """A table's feature columns, typed as numbers or categories, and read back a row at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -13,6 +13,7 @@ from edgesift_proto.kinds.table import EMPTY_NUMBERS, Cell
 # The mark between thousands, and the decimal mark.
 _STYLES = ((",", "."), (".", ","))
 _MOSTLY = 0.9
+_MARKED_KEPT = 100
 
 
 class Cells(Sequence[dict[str, Cell]]):
@@ -55,17 +56,40 @@ class Cells(Sequence[dict[str, Cell]]):
         return row
 
 
+def number_styles(pieces: Iterable[pd.DataFrame]) -> dict[str, int]:
+    """How each of these columns of numbers is written. Pieces are read until a cell shows the file's style."""
+    marked: dict[str, pd.Index] = {}
+    readings = {}
+    for piece in pieces:
+        for name in piece:
+            texts = pd.Series([*marked.get(name, [])[:_MARKED_KEPT], *piece[name].dropna().unique()], dtype="string")
+            texts = texts[texts.str.contains("[,.]")]
+            both = _readings(texts)
+            is_number = both[0][1] | both[1][1]
+            marked[name] = pd.Index(texts[is_number])
+            readings[name] = [(numbers[is_number], readable[is_number]) for numbers, readable in both]
+        if any(first.all() != second.all() for (_, first), (_, second) in readings.values()):
+            break
+    style = _style(readings, marked)
+    return {name: max(style, 1 - style, key=lambda each: both[each][1].all()) for name, both in readings.items()}
+
+
+def plain_numbers(texts: pd.Series, style: int) -> pd.Series:
+    """As Python writes numbers, and missing for what is no number in this style."""
+    between, point = _STYLES[style]
+    texts = texts.str.replace("\N{MINUS SIGN}", "-")
+    marks = f"[{between} '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    whole = f"([0-9]*|[1-9][0-9]?[0-9]?({marks}[0-9][0-9][0-9])+)"
+    fits = texts.str.fullmatch(f"[-+]?{whole}([{point}][0-9]*)?([eE][-+]?[0-9]+)?")
+    return texts.where(fits).str.replace(marks, "", regex=True).str.replace(point, ".")
+
+
 def _readings(texts: pd.Series) -> list[tuple[Array, Array]]:
     """In each style: the texts as numbers, and which of them can be read so."""
     empty = texts.str.casefold().isin(EMPTY_NUMBERS)
-    texts = texts.str.replace("\N{MINUS SIGN}", "-")
     readings = []
-    for between, point in _STYLES:
-        marks = f"[{between} '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
-        whole = f"([0-9]*|[1-9][0-9]?[0-9]?({marks}[0-9][0-9][0-9])+)"
-        fits = texts.str.fullmatch(f"[-+]?{whole}([{point}][0-9]*)?([eE][-+]?[0-9]+)?")
-        plain = texts.where(fits).str.replace(marks, "", regex=True).str.replace(point, ".")
-        numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float, na_value=np.nan)
+    for style in range(len(_STYLES)):
+        numbers = pd.to_numeric(plain_numbers(texts, style), errors="coerce").to_numpy(float, na_value=np.nan)
         readings.append((numbers, np.isfinite(numbers) | empty.to_numpy(bool)))
     return readings
 

@@ -19,7 +19,7 @@ def main_kind(paths: Sequence[Path], source: Path) -> str:
 
 
 def read_folder(folder: Path) -> Dataset:
-    found = media_files(folder)
+    found = list(media_files(folder))
     kind = main_kind(found, folder)
     paths = [path for path in found if kind_of(path) == kind]
     if len(paths) < len(found):

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from edgesift_proto.bundle import PathLike
-from edgesift_proto.errors import DataError, listing, suggestion
+from edgesift_proto.errors import DataError, listing
 from edgesift_tools.data.arrays import read_arrays
 from edgesift_tools.data.cells import Cells
 from edgesift_tools.data.dataset import ROLES, Dataset, new_rows
 from edgesift_tools.data.folders import main_kind, read_folder
 from edgesift_tools.data.splits import SPLIT_NAMES
-from edgesift_tools.data.tables import read_table, time_order
+from edgesift_tools.data.tables import column_named, read_table, time_order
 from edgesift_tools.data.videos import with_frames
 from edgesift_tools.media import is_video, kind_of
 from edgesift_tools.options import Columns
@@ -51,12 +52,7 @@ def _read(path: Path, columns: Columns) -> Dataset:
 def _read_listing(path: Path, columns: Columns) -> Dataset:
     table = read_table(path)
     spelled = {name.casefold(): name for name in table}
-
-    def named(asked: str) -> str:
-        if asked.strip().casefold() not in spelled:
-            raise DataError(f"{path} has no column {asked!r}; {suggestion(asked, spelled.values())}")
-        return str(spelled[asked.strip().casefold()])
-
+    named = partial(column_named, names=spelled.values(), source=path)
     table = table.drop(columns=[named(name) for name in columns.drop])
     chosen = {role: named(asked) for role in ("path", "text", *ROLES) if (asked := getattr(columns, role))}
     usual = {

@@ -41,10 +41,8 @@ def as_recording(
     sample: object, spec: Input, events: bool | None, sample_rate: int | None, channels: int
 ) -> Recording | None:
     """None for what is one sample. `events` overrules what an audio file's length suggests."""
-    if not isinstance(sample, Path):
-        return None
     if not isinstance(spec, AudioInput):
-        return Recording({}, _frames(sample)) if is_video(sample) else None
+        return Recording({}, _frames(sample)) if isinstance(sample, Path) and is_video(sample) else None
     if sample == STANDARD_INPUT:
         if sample_rate is None:
             raise EdgesiftError("raw PCM does not say its rate; pass --sample-rate, such as 16000")
@@ -61,8 +59,8 @@ def _frames(path: Path) -> Iterator[tuple[Pixels, float]]:
     return ((Pixels(frame), seconds) for seconds, frame in frames(path))
 
 
-def _blocks(path: Path) -> Iterator[tuple[Any]]:
-    with open_recording(path) as file:
+def _blocks(sample: object) -> Iterator[tuple[Any]]:
+    with open_recording(sample) as file:
         yield from zip(blocks(file))
 
 
