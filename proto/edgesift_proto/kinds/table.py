@@ -53,7 +53,7 @@ class TableInput(Input, frozen=True, dict=True, tag="table"):
         try:
             cells = [sample[column.name] for column in self.columns]
         except KeyError:
-            cells = self.by_loose_names(sample)
+            cells = self._by_loose_names(sample)
         return [
             _number(column.name, cell) if column.categories is None else category(cell)
             for column, cell in zip(self.columns, cells, strict=True)
@@ -87,8 +87,7 @@ class TableInput(Input, frozen=True, dict=True, tag="table"):
         listed = (column.categories for column in self.columns)
         return [None if each is None else {code: place for place, code in enumerate(each)} for each in listed]
 
-    def by_loose_names(self, row: Mapping[Any, Any]) -> list[Any]:
-        """The cells that the model reads, whatever the letter case and spacing of their columns' names."""
+    def _by_loose_names(self, row: Mapping[Any, Any]) -> list[Any]:
         loose = {_loose(str(name)): cell for name, cell in row.items()}
         for column in self.columns:
             if _loose(column.name) not in loose:

@@ -16,7 +16,7 @@ def sample_columns(spec: Input, names: Sequence[str], asked: str | None, source:
     """For a table, those that the model reads, in its order."""
     if isinstance(spec, TableInput):
         try:
-            return spec.by_loose_names({name: name for name in names})
+            return spec._by_loose_names({name: name for name in names})
         except SampleError as error:
             raise DataError(str(error).replace("the row", str(source), 1)) from error
     usual = _USUAL[spec.wire_field]

@@ -26,10 +26,11 @@ def sift(bundle: PathLike, frame: "DataFrame", *, column: str | None = None, eve
     manifest, portable = opened(bundle, events)
     samples = sample_columns(manifest.input, frame.columns, column, "the DataFrame")
     places = [frame.columns.index(name) for name in samples]
-    frame = frame.toDF(*beside_results(frame.columns))
+    names = [*beside_results(frame.columns), *RESULTS.names]
+    frame = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))  # mapInArrow fails on a dot in a name
     sifter = shared(frame.sparkSession, portable)
 
     def on_executor(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (joined(rows, sifter.value.model(rows.select(places).rename_columns(samples))) for rows in batches)
 
-    return frame.mapInArrow(on_executor, StructType([*frame.schema, *from_arrow_schema(RESULTS)]))
+    return frame.mapInArrow(on_executor, StructType([*frame.schema, *from_arrow_schema(RESULTS)])).toDF(*names)
