@@ -1,14 +1,19 @@
 """Samples that run together, and fail alone."""
 
+import math
 import time
+
+import numpy as np
 
 from edgesift_cloud.version import Version
 from edgesift_proto import limits
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import RuntimeUnusableError, SampleError
+from edgesift_proto.kinds.tensor import TensorInput
 from edgesift_proto.v1 import inference_pb2 as pb
 
 _DECODED_BYTES = 16 * limits.MB
+_WORTH_JOINING = 4
 
 
 class Batch:
@@ -24,8 +29,35 @@ class Batch:
 
     def take(self, request: pb.ClassifyRequest, response: pb.ClassifyResponse) -> None:
         """Decodes the request's next samples, and gives each an answer in the response, which `run` fills in."""
+        start = len(response.answers)
+        samples = request.samples[start : start + max(1, self._most - self.taken)]
+        if not (len(samples) >= _WORTH_JOINING and self._take_joined(samples, response)):
+            self._take_each(samples, response)
+
+    def _take_joined(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> bool:
+        """Sound tensors are read as one array, in half the time. With any other sample among them, none is taken."""
+        spec = self._version.input
+        if not isinstance(spec, TensorInput):
+            return False
+        shape, size = list(spec.shape), 4 * math.prod(spec.shape)
+        parts = [tensor.data for sample in samples if (tensor := sample.tensor).shape == shape]
+        event_ids, keys = [sample.event_id for sample in samples], [sample.key for sample in samples]
+        if list(map(len, parts)) != [size] * len(samples) or max(map(len, event_ids + keys)) > limits.KEY_CHARACTERS:
+            return False
+        values = np.frombuffer(b"".join(parts), "<f4")
+        if not np.isfinite(values).all():
+            return False
+        add = response.answers.add
+        self._answers += [add(event_id=event_id, key=key) for event_id, key in zip(event_ids, keys, strict=True)]
+        self._windows.extend(values.reshape(len(samples), 1, *shape))
+        self._bytes += values.nbytes
+        self.taken += len(samples)
+        self.full = self.taken >= self._most or self._bytes > _DECODED_BYTES
+        return True
+
+    def _take_each(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> None:
         unpack, add = self._version.input.unpack, response.answers.add
-        for sample in request.samples[len(response.answers) :]:
+        for sample in samples:
             event_id, key = sample.event_id, sample.key
             answer = add(event_id=event_id, key=key)
             try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from grpc import StatusCode
 
 from edgesift_cloud.batch import Batch
-from edgesift_cloud.calls import CallError
+from edgesift_cloud.calls import Call, CallError
 from edgesift_cloud.logs import log_fault
 from edgesift_cloud.metrics import Metrics
 from edgesift_cloud.version import Version
@@ -44,6 +44,7 @@ class Batcher:
         self._broken: list[Version] = []
         # What has been admitted and not yet answered. Only the network thread changes these.
         self.requests, self._bytes, self._seconds = 0, 0, 0.0
+        self._held: dict[str, tuple[int, int, float]] = {}  # the same for each named device
         metrics.queue.labels(name).set_function(lambda: self._seconds)
         self._latency, self._batches = metrics.latency.labels(name), metrics.batches.labels(name)
         self._thread = threading.Thread(target=self._work, name="edgesift-batcher", daemon=True)
@@ -51,22 +52,20 @@ class Batcher:
 
     @property
     def fullness(self) -> float:
-        return max(
-            self._seconds / limits.QUEUE_SECONDS,
-            self._bytes / limits.QUEUE_BYTES,
-            self.requests / limits.QUEUE_REQUESTS,
-        )
+        return _fullness(self.requests, self._bytes, self._seconds)
 
-    async def answer(self, version: Version, request: pb.ClassifyRequest, deadline: float) -> pb.ClassifyResponse:
+    async def answer(self, version: Version, request: pb.ClassifyRequest, call: Call) -> pb.ClassifyResponse:
         start = time.monotonic()
         # Work that would be finished too late is refused too, with a margin for the estimate.
-        if self.requests and (self.fullness >= 1 or start + 2 * self._seconds > deadline):
-            raise CallError(StatusCode.RESOURCE_EXHAUSTED, "the server is overloaded; retry later")
+        if self.requests and (self.fullness >= 1 or start + 2 * self._seconds > call.deadline):
+            raise overloaded()
+        if call.caller in self._held and _fullness(*self._held[call.caller]) >= limits.DEVICE_SHARE:
+            raise CallError(StatusCode.RESOURCE_EXHAUSTED, "this device has too much in the queue; retry later")
         size = request.ByteSize()
         seconds = min(len(request.samples) * version.seconds_per_sample, _LARGEST_SHARE * limits.QUEUE_SECONDS)
         response = pb.ClassifyResponse(model=version.name, version=version.fingerprint)
-        job = _Job(version, request, response, deadline, asyncio.get_running_loop().create_future())
-        self._count(1, size, seconds)
+        job = _Job(version, request, response, call.deadline, asyncio.get_running_loop().create_future())
+        self._count(call.caller, 1, size, seconds)
         self._waiting.append(job)
         # The thread is woken once the loop has taken in the other requests that came with this one.
         if not self._wake.is_set():
@@ -74,7 +73,7 @@ class Batcher:
         try:
             await job.done
         finally:
-            self._count(-1, -size, -seconds)
+            self._count(call.caller, -1, -size, -seconds)
             if job.done.cancelled():  # it stays in the queue until its turn, but no longer counts against it
                 job.request = pb.ClassifyRequest()
         if job.error:
@@ -87,10 +86,14 @@ class Batcher:
         self._wake.set()
         self._thread.join()
 
-    def _count(self, requests: int, size: int, seconds: float) -> None:
+    def _count(self, caller: str, requests: int, size: int, seconds: float) -> None:
         self.requests += requests
         self._bytes += size
         self._seconds = self._seconds + seconds if self.requests else 0.0
+        if caller:
+            held = self._held.pop(caller, (0, 0, 0.0))
+            if held[0] + requests:
+                self._held[caller] = held[0] + requests, held[1] + size, held[2] + seconds
 
     def _work(self) -> None:
         while not self._closed:
@@ -138,6 +141,14 @@ class Batcher:
         for outcome, count in (("answered", batch.answered), ("failed", batch.taken - batch.answered)):
             if count:
                 self._metrics.samples.labels(version.name, version.fingerprint, outcome).inc(count)
+
+
+def overloaded() -> CallError:
+    return CallError(StatusCode.RESOURCE_EXHAUSTED, "the server is overloaded; retry later")
+
+
+def _fullness(requests: int, size: int, seconds: float) -> float:
+    return max(requests / limits.QUEUE_REQUESTS, size / limits.QUEUE_BYTES, seconds / limits.QUEUE_SECONDS)
 
 
 def _resolve(futures: "list[asyncio.Future[None]]") -> None:

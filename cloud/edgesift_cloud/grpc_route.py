@@ -59,6 +59,7 @@ class GrpcRoute(grpc.GenericRpcHandler):
     async def _request(self, method: Method, context: Any) -> Any:
         if method.takes_stream:
             return self._requests(method, context)
+        method.check()
         if (data := await context.read()) is grpc.aio.EOF:
             raise CallError(grpc.StatusCode.CANCELLED, "the call ended before its request")
         return from_protobuf(method.request_type, data)

@@ -90,6 +90,7 @@ class HttpRoute:
 
     async def _call(self, method: Method, request: web.BaseRequest, deadline: float) -> bytes:
         call = self._admit(method, request, deadline)
+        method.check()
         data = await _body(request)
         if request.content_type == _PROTOBUF:
             return bytes((await method.function(from_protobuf(method.request_type, data), call)).SerializeToString())

@@ -27,6 +27,9 @@ T = TypeVar("T")
 _HEALTH_SECONDS = 1
 # After the last answer, for it to reach its caller before streams that are still open are cut.
 _LAST_WORDS_SECONDS = 1
+# A gRPC server takes in one call for each turn of the loop, and wakes three threads to do it. Several on a shared port
+# take in theirs in the same turn, which halves the cost of a call.
+_SERVERS_ON_A_SHARED_PORT = 16
 
 
 def on_network_thread(work: Coroutine[Any, Any, T]) -> T:
@@ -59,26 +62,29 @@ def add_reflection(routes: Routes) -> None:
 class Listeners:
     def __init__(self, routes: Routes) -> None:
         self._routes = routes
-        self._grpc: grpc.aio.Server | None = None
+        self._grpc: list[grpc.aio.Server] = []
         self._http: list[web.ServerRunner] = []
 
     async def open_grpc(self, host: str, port: int, tls: Tls | None, shared: bool, healthy: Callable[[], bool]) -> int:
-        server = grpc.aio.server(
-            handlers=[GrpcRoute(self._routes)],
-            # With gRPC's default, a second server would silently share the port.
-            options=[*network.SERVER_OPTIONS, ("grpc.so_reuseport", int(shared))],
-            maximum_concurrent_rpcs=limits.OPEN_CALLS,
-        )
         self._health = health.aio.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
-        address = address_of(host, port)
-        try:
-            port = server.add_secure_port(address, tls.for_grpc) if tls else server.add_insecure_port(address)
-        except RuntimeError as error:
-            raise cannot_listen(host, port) from error
         self._reporting = asyncio.create_task(self._report(healthy))
-        await server.start()
-        self._grpc = server
+        route, count = GrpcRoute(self._routes), _SERVERS_ON_A_SHARED_PORT if shared else 1
+        for _ in range(count):
+            server = grpc.aio.server(
+                handlers=[route],
+                # With gRPC's default, a second server would silently share the port.
+                options=[*network.SERVER_OPTIONS, ("grpc.so_reuseport", int(shared))],
+                maximum_concurrent_rpcs=limits.OPEN_CALLS // count,
+            )
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+            address = address_of(host, port)
+            try:
+                port = server.add_secure_port(address, tls.for_grpc) if tls else server.add_insecure_port(address)
+            except RuntimeError as error:
+                self._reporting.cancel()
+                raise cannot_listen(host, port) from error
+            await server.start()
+            self._grpc.append(server)
         return port
 
     async def open_http(self, handler: Any, host: str, port: int, tls: Tls | None, shared: bool) -> int:
@@ -99,19 +105,20 @@ class Listeners:
 
     async def close(self, grace_seconds: float, working: Callable[[], bool]) -> None:
         self._routes.stopping = True
-        if self._grpc is None:
+        if not self._grpc:
             return
         self._reporting.cancel()
         await self._health.enter_graceful_shutdown()
         end = time.monotonic() + grace_seconds
-        closed = asyncio.create_task(self._grpc.stop(grace_seconds))
+        closed = asyncio.gather(*(server.stop(grace_seconds) for server in self._grpc))
         for runner in self._http:
             for site in runner.sites:
                 await site.stop()
         while (self._routes.busy or working()) and time.monotonic() < end:
             await asyncio.sleep(0.005)
         await asyncio.wait([closed], timeout=_LAST_WORDS_SECONDS)
-        await asyncio.gather(self._grpc.stop(0), closed, *(runner.cleanup() for runner in self._http))
+        cuts = [server.stop(0) for server in self._grpc]
+        await asyncio.gather(*cuts, closed, *(runner.cleanup() for runner in self._http))
 
     async def _report(self, healthy: Callable[[], bool]) -> None:
         states = health_pb2.HealthCheckResponse

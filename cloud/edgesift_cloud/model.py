@@ -16,7 +16,7 @@ from edgesift_proto.v1 import inference_pb2 as pb
 
 # Bounds the memory of one run, and keeps a photo model's activations in cache.
 _VALUES_PER_RUN = 1 << 19
-_WINDOWS_PER_RUN = 1024
+_WINDOWS_PER_RUN = 128
 _VALUES_PER_TEXT = 1 << 14
 
 

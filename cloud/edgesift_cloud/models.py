@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from grpc import StatusCode
 
-from edgesift_cloud.batcher import Batcher
+from edgesift_cloud.batcher import Batcher, overloaded
 from edgesift_cloud.calls import CallError
 from edgesift_cloud.logs import log
 from edgesift_cloud.metrics import Metrics
@@ -45,6 +45,13 @@ class Models:
                 f"{model.current.name!r} has the versions {listing(model.versions)}, not {fingerprint[:80]!r}",
             )
         return version, model.batcher
+
+    def check_room(self) -> None:
+        """For before a request is read, when its model is not known yet."""
+        for model in self.named.values():
+            if model.batcher.fullness < 1:
+                return
+        raise overloaded()
 
     def add(self, version: Version, current: bool) -> None:
         with self._changing:

@@ -28,7 +28,8 @@ class OpenInference:
 
     def add_to(self, routes: Routes) -> None:
         service = oip.DESCRIPTOR.services_by_name["GRPCInferenceService"]
-        routes.add(service, self, package="inference", public=("ServerLive", "ServerReady"))
+        checks = {"ModelInfer": self._models.check_room}
+        routes.add(service, self, package="inference", public=("ServerLive", "ServerReady"), checks=checks)
 
     async def ServerLive(self, request: oip.ServerLiveRequest, call: Call) -> oip.ServerLiveResponse:
         return oip.ServerLiveResponse(live=True)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,8 @@ class Method:
     takes_stream: bool
     gives_stream: bool
     public: bool
+    # May refuse a call before its request is read.
+    check: Callable[[], None]
     count_success: Callable[[], None]
 
 
@@ -45,7 +47,12 @@ class Routes:
         self._next_log: dict[StatusCode, float] = {}
 
     def add(
-        self, service: ServiceDescriptor, servicer: object, package: str = "", public: Collection[str] = ()
+        self,
+        service: ServiceDescriptor,
+        servicer: object,
+        package: str = "",
+        public: Collection[str] = (),
+        checks: Mapping[str, Callable[[], None]] = {},
     ) -> None:
         """`package` replaces the service's own on the wire. `public` methods need no authentication."""
         full_name = self.show(service, package)
@@ -58,6 +65,7 @@ class Routes:
                 each.client_streaming,
                 each.server_streaming,
                 each.name in public,
+                checks.get(each.name, lambda: None),
                 self._metrics.calls.labels(name, "OK").inc,
             )
 

@@ -35,7 +35,7 @@ class Server:
     `add_tokens`, and `client_ca` signs devices' certificates. Any address but loopback needs `tls` and one of those
     two, or else `insecure=True`. `rate` is in samples a second for each device. `http_port` serves the same calls as
     POSTs, to web pages only from `origins`. `metrics_port` has `/metrics` and `/healthz`, in the clear on
-    `metrics_host`. `threads` run each model; 0 means every core. `share_ports` lets other workers listen too.
+    `metrics_host`. `threads` run each model; 0 means every core. `share_ports` is for `serve`, which reserves them.
     """
 
     def __init__(
@@ -78,7 +78,8 @@ class Server:
             self._from_bundles: set[tuple[str, str]] = set()
             self.reload()
             inference = Inference(self._models, access, metrics, extensions)
-            self.add_service(pb.DESCRIPTOR.services_by_name["Inference"], inference)
+            checks = {"Classify": self._models.check_room}
+            self._routes.add(pb.DESCRIPTOR.services_by_name["Inference"], inference, checks=checks)
             OpenInference(self._models, inference, self.healthy).add_to(self._routes)
             for extension in extensions:
                 extension.start(self)

@@ -46,7 +46,7 @@ class Inference:
         further = max(0, count - 1)  # the message itself has counted as one
         self._access.charge(call, further)
         try:
-            response = await batcher.answer(version, request, call.deadline)
+            response = await batcher.answer(version, request, call)
         except CallError:
             self._access.charge(call, -further)
             raise

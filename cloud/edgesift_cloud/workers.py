@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from edgesift_cloud.listeners import address_of, cannot_listen
@@ -31,10 +31,35 @@ def serve(bundle: Bundles, *, workers: int = 1, **options: Any) -> None:
         raise EdgesiftError(f"the number of workers must be 1 or more, not {workers}")
     if workers > 1 and sys.platform != "linux":
         raise EdgesiftError("only Linux spreads a port's connections over several workers; leave --workers out")
-    if workers == 1:
-        _work(bundle, options, _announce, _signals())
-    else:
-        _supervise(bundle, options, workers)
+    with ExitStack() as stack:
+        if sys.platform == "linux":
+            options = _with_shared_ports(options, stack)
+            _tune_process()
+        if workers == 1:
+            _work(bundle, options, _announce, _signals())
+        else:
+            _supervise(bundle, options, workers)
+
+
+def _with_shared_ports(options: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
+    options = {"host": HOST, "port": PORT} | options | {"share_ports": True}
+    check_numbers([options["port"], options.get("http_port")])
+    for name in ("port", "http_port"):
+        if options.get(name) is not None:
+            options[name] = stack.enter_context(_reserve(options["host"], options[name])).getsockname()[1]
+    return options
+
+
+def _tune_process() -> None:
+    """Threads and workers that start later inherit both settings."""
+    import resource
+
+    # Each device holds a connection, and the usual soft limit is 1,024.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A thread that wakes another then finishes its own work first, so calls pass between them in groups.
+    with suppress(OSError):  # some sandboxes forbid it
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _announce(line: str) -> None:
@@ -87,16 +112,10 @@ def _child(bundles: Bundles, options: dict[str, Any], parent: multiprocessing.co
 
 
 def _supervise(bundles: Bundles, options: dict[str, Any], workers: int) -> None:
-    host, metrics_port = options.get("host", HOST), options.get("metrics_port")
-    options = (
-        {"port": PORT, "threads": max(1, len(os.sched_getaffinity(0)) // workers)} | options | {"share_ports": True}
-    )
-    check_numbers([options["port"], options.get("http_port")])
+    metrics_port = options.get("metrics_port")
+    options = {"threads": max(1, len(os.sched_getaffinity(0)) // workers)} | options
     signals, spawn = _signals(), multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        for name in ("port", "http_port"):
-            if options.get(name) is not None:
-                options[name] = stack.enter_context(_reserve(host, options[name])).getsockname()[1]
         children, pipes = [], []
         for number in range(workers):
             ours, theirs = spawn.Pipe()
@@ -128,7 +147,9 @@ def _supervise(bundles: Bundles, options: dict[str, Any], workers: int) -> None:
             for child in children:
                 os.kill(child.pid or os.getpid(), signal.SIGHUP)
     if codes := [child.exitcode for child in children if child.exitcode]:
-        raise EdgesiftError(f"a worker of {address_of(host, options['port'])} ended with the status {codes[0]}")
+        raise EdgesiftError(
+            f"a worker of {address_of(options['host'], options['port'])} ended with the status {codes[0]}"
+        )
     if received == signal.SIGCHLD:
         raise EdgesiftError("a worker was stopped, so the others have stopped too")
 
@@ -142,5 +163,6 @@ def _reserve(host: str, port: int) -> socket.socket:
         holder.bind(address)
     except OSError as error:
         raise cannot_listen(host, port) from error
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)  # or two that start together would both get it
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
     return holder

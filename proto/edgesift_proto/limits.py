@@ -28,6 +28,8 @@ BURST_SECONDS = 10
 QUEUE_SECONDS = 2
 QUEUE_BYTES = 64 * MB
 QUEUE_REQUESTS = 2048
+# A device that holds this share of a queue waits, so that the rest is there for the others.
+DEVICE_SHARE = 0.5
 # For each worker and for each connection, idle streams included.
 OPEN_CALLS = 20_000
 CALLS_PER_CONNECTION = 256

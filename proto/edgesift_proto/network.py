@@ -24,6 +24,8 @@ SERVER_OPTIONS = [
     # A call that has not been admitted can send no more than this.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 64 * KB),
+    # Devices then connect again, so replicas that were added get their share. Open calls are not cut.
+    ("grpc.max_connection_age_ms", 30 * 60_000),
     # Frees the connections of devices that lost power.
     ("grpc.keepalive_time_ms", 10 * _PING_MS),
     ("grpc.keepalive_permit_without_calls", 1),

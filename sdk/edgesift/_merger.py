@@ -16,6 +16,8 @@ from edgesift_proto.v1 import inference_pb2 as pb
 # Messages under way at once. With more, each would be smaller; with one, the two ends would take turns to idle.
 _LANES = 2
 _MESSAGE_BYTES = limits.MB
+# A message takes no more than its lane's share of the callers, unless that is less than this.
+_LEAST_SHARE = 8
 
 Outcome = tuple[pb.Answer, pb.ClassifyResponse] | CloudError
 
@@ -41,7 +43,7 @@ class Merger:
         self._send = send
         self._waiting: deque[_Waiter] = deque()
         self._changed = threading.Condition(threading.Lock())
-        self._lanes = self._idle = 0
+        self._lanes = self._idle = self._under_way = 0
         self._closed = False
 
     def ask(self, sample: pb.Sample, timeout: float) -> tuple[pb.Answer, pb.ClassifyResponse]:
@@ -80,7 +82,8 @@ class Merger:
                 self._lanes += 1
 
     def _run(self) -> None:
-        while waiters := self._take():
+        waiters: list[_Waiter] = []
+        while waiters := self._take(len(waiters)):
             self._deliver(waiters)
             by_loop: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
             for waiter in waiters:
@@ -92,11 +95,12 @@ class Merger:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(_resolve, futures)
 
-    def _take(self) -> list[_Waiter]:
+    def _take(self, delivered: int) -> list[_Waiter]:
         """The next message's samples; none once the client is closed and nobody waits."""
         taken: list[_Waiter] = []
         size = 0
         with self._changed:
+            self._under_way -= delivered
             while not taken:
                 self._idle += 1
                 self._changed.wait_for(lambda: self._waiting or self._closed)
@@ -105,7 +109,8 @@ class Merger:
                     self._lanes -= 1
                     break
                 now = time.monotonic()
-                while self._waiting and len(taken) < limits.SAMPLES_PER_MESSAGE:
+                share = max(_LEAST_SHARE, -(-(len(self._waiting) + self._under_way) // _LANES))
+                while self._waiting and len(taken) < min(share, limits.SAMPLES_PER_MESSAGE):
                     if self._waiting[0].deadline <= now:
                         self._waiting.popleft()
                         continue
@@ -113,6 +118,7 @@ class Merger:
                     if taken and size > _MESSAGE_BYTES:
                         break
                     taken.append(self._waiting.popleft())
+            self._under_way += len(taken)
         if self._waiting:
             self._wake()
         return taken

@@ -99,6 +99,38 @@ def test_overload_is_refused_at_once_and_may_be_retried(server, stub, brake, mon
         assert client.classify(vector(1)).label == "b"
 
 
+def test_a_full_server_does_not_wait_for_the_upload(server, stub, brake, monkeypatch):
+    monkeypatch.setattr("edgesift_proto.limits.QUEUE_REQUESTS", 1)
+    inbox, first = queue.SimpleQueue(), hold(stub, brake)
+    for path in ("/edgesift.v1.Inference/Classify", "/inference.GRPCInferenceService/ModelInfer"):
+        assert code_of(stub.channel.stream_unary(path), iter(inbox.get, None), timeout=60) == "RESOURCE_EXHAUSTED"
+        inbox.put(None)
+    assert stub.Describe(pb.DescribeRequest()).model == "tiny"
+    brake.release()
+    assert labels(first.result()) == "a"
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        sample([np.inf, 0, 0, 0]),
+        sample([1, 0, 0]),
+        sample(vector(0), key="k" * 5000),
+        pb.Sample(tensor={"shape": [4], "data": bytes(12)}),
+        pb.Sample(tensor={"shape": [2, 2], "data": bytes(16)}),
+        pb.Sample(text="a"),
+    ],
+)
+def test_tensors_read_together_are_checked_as_each_is_alone(stub, odd):
+    batch = pb.ClassifyRequest(samples=[sample(vector(at), event_id=f"e{at}", key=f"k{at}") for at in range(8)])
+    sound = stub.Classify(batch).answers
+    assert [(each.event_id, each.key) for each in sound] == [(f"e{at}", f"k{at}") for at in range(8)]
+    batch.samples.append(odd)
+    *others, last = stub.Classify(batch).answers
+    assert (others, last.error) == (list(sound), stub.Classify(pb.ClassifyRequest(samples=[odd])).answers[0].error)
+    assert last.error
+
+
 def test_a_large_request_lets_a_small_one_pass(server, stub, brake, monkeypatch):
     monkeypatch.setattr("edgesift_cloud.batcher._ROUND_SECONDS", 0)
     order, predict = [], CloudModel.predict

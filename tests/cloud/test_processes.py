@@ -43,6 +43,33 @@ def test_sighup_reloads_sigterm_drains_and_the_log_holds_no_secret(tmp_path, key
     assert not any(secret in "".join(process.lines) for secret in ("SECRET", "987654", token))
 
 
+def test_a_second_program_on_the_port_exits_and_a_new_one_may_follow_at_once(tiny):
+    with serving(tiny, "--port", 0) as process, connect(process.address) as stub:
+        port = process.address.split(":")[1]
+        second = subprocess.run([EDGESIFT, "serve", tiny, "--port", port], capture_output=True, timeout=60)
+        assert (second.returncode, b"another server" in second.stderr) == (1, True)
+        assert labels(stub.Classify(request(1))) == "b"
+        process.terminate()
+        assert process.wait(60) == 0
+    with serving(tiny, "--port", port), connect(process.address) as stub:
+        assert labels(stub.Classify(request(2))) == "c"
+
+
+@pytest.mark.field
+def test_connections_are_renewed_with_no_failed_call_and_no_cut_stream(tiny, monkeypatch):
+    options = dict(network.SERVER_OPTIONS)
+    options["grpc.max_connection_age_ms"] //= 6000
+    monkeypatch.setattr(network, "SERVER_OPTIONS", list(options.items()))
+    inbox, states = queue.SimpleQueue(), []
+    with Server(tiny, port=0) as server, connect(server.address) as stub:
+        stub.channel.subscribe(states.append)
+        responses = stub.ClassifyStream(iter(inbox.get, None))
+        until(lambda: labels(stub.Classify(request(1))) == "b" and states.count(grpc.ChannelConnectivity.READY) > 3)
+        inbox.put(request(2))
+        inbox.put(None)
+        assert [labels(each) for each in responses] == ["c"]
+
+
 @pytest.mark.field
 def test_workers_share_a_port_with_nobody_else_and_stop_together(tiny):
     with serving(tiny, "--port", 0, "--workers", 2, "--metrics-port", 0, "--http-port", 0) as process:
@@ -53,9 +80,8 @@ def test_workers_share_a_port_with_nobody_else_and_stop_together(tiny):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         pages = [opener.open(f"http://127.0.0.1:{each['metrics']}/metrics").read() for each in workers]
         assert [b'outcome="answered"' in page for page in pages] == [True, True]
-        for count in ("1", "2"):
-            words = [EDGESIFT, "serve", tiny, "--port", process.address.split(":")[1], "--workers", count]
-            assert b"another server" in subprocess.run(words, capture_output=True, timeout=60).stderr
+        words = [EDGESIFT, "serve", tiny, "--port", process.address.split(":")[1], "--workers", "2"]
+        assert b"another server" in subprocess.run(words, capture_output=True, timeout=60).stderr
         os.kill(workers[0]["process"], signal.SIGKILL)
         assert process.wait(60) == 1
     assert "ended with the status -9" in process.lines[-1]

@@ -10,7 +10,7 @@ from edgesift import Client, CloudError, EdgesiftError
 from edgesift._transport import RefusedError, Transport
 from edgesift_cloud import CallError, Extension, Server, add_tokens, list_devices, revoke_tokens
 from edgesift_cloud.credentials import make_credentials
-from tiny_clouds import code_of, connect, labels, metric, request, vector
+from tiny_clouds import Brake, admitted, code_of, connect, labels, metric, request, until, vector
 
 
 class Recorder(Extension):
@@ -135,6 +135,21 @@ def test_the_rate_is_each_devices_own(tiny, keys):
         assert len(stub.Classify(request(*range(1000)), metadata=bearer(keys)).answers) == 1000
         assert "over its rate of 0.5" in refusal(server, token=token(keys))
         assert labels(stub.Classify(request(0), metadata=bearer(keys, "two"))) == "a"
+
+
+def test_one_device_cannot_fill_the_queue(tiny, keys, monkeypatch):
+    monkeypatch.setattr("edgesift_proto.limits.QUEUE_REQUESTS", 4)
+    monkeypatch.setattr("edgesift_proto.limits.QUEUE_SECONDS", 1e4)
+    with Server(tiny, port=0, tokens=keys / "tokens.db") as server, connect(server.address) as stub:
+        brake = Brake(monkeypatch)
+        calls = [stub.Classify.future(request(0), metadata=bearer(keys)) for _ in range(2)]
+        until(lambda: admitted(server) == 2)
+        assert "too much in the queue" in refusal(server, token=token(keys))
+        calls.append(stub.Classify.future(request(1), metadata=bearer(keys, "two")))
+        until(lambda: admitted(server) == 3)
+        brake.release()
+        assert [labels(call.result()) for call in calls] == ["a", "a", "b"]
+        assert labels(stub.Classify(request(2), metadata=bearer(keys))) == "c"
 
 
 def test_a_backlog_in_messages_larger_than_the_burst_gets_through(tiny, keys, monkeypatch):
