@@ -42,7 +42,7 @@ def serve(bundle: Bundles, *, workers: int = 1, **options: Any) -> None:
 
 
 def _with_shared_ports(options: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
-    options = {"host": HOST, "port": PORT} | options | {"share_ports": True}
+    options = {"host": HOST, "port": PORT, **options, "share_ports": True}
     check_numbers([options["port"], options.get("http_port")])
     for name in ("port", "http_port"):
         if options.get(name) is not None:
