@@ -62,6 +62,19 @@ def picture_bundle(tmp_path_factory, pictures, picture_options):
 
 
 @pytest.fixture(scope="session")
+def table_data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "readings.csv"
+    made_up.readings().to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def table_bundle(table_data):
+    build(table_data, table_data.with_name("faults"), targets=["fault"], max_size="8KB", steps=300)
+    return table_data.with_name("faults")
+
+
+@pytest.fixture(scope="session")
 def sound_server(sound_bundle):
     with Server(sound_bundle, port=0) as server:
         yield server.address

@@ -15,17 +15,14 @@ from made_up import readings
 HOT_PUMP = {"Heat": 90, "flow": 1000.0, "machine": "pump", "noise": 0.5}
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    path = tmp_path_factory.mktemp("table") / "readings.csv"
-    readings().to_csv(path, index=False)
-    return path
+@pytest.fixture
+def data(table_data):
+    return table_data
 
 
-@pytest.fixture(scope="module")
-def bundle(data):
-    build(data, data.with_name("faults"), targets=["fault"], max_size="8KB", steps=300)
-    return data.with_name("faults")
+@pytest.fixture
+def bundle(table_bundle):
+    return table_bundle
 
 
 def test_crosses_and_empty_cells_are_learned(bundle):

@@ -10,6 +10,7 @@ import pytest
 from edgesift import Cascade, EdgesiftError, Filter
 from edgesift.testing import FakeServer
 from flaky_link import FlakyLink
+from fleets import until
 
 YEARS = 1e9
 
@@ -35,13 +36,6 @@ def clocks(monkeypatch):
 
     monkeypatch.setattr("edgesift._caps.time", clocks := Clocks())
     return clocks
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_what_is_over_the_cap_waits_and_the_highest_score_goes_first(

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
 import msgspec
@@ -10,15 +9,15 @@ import numpy as np
 import torch
 
 from edgesift_edge.features import featurizer
-from edgesift_edge.runtimes import Runtime
-from edgesift_proto.arrays import Array, Floats
+from edgesift_proto.arrays import Array
 from edgesift_proto.bundle import PathLike
-from edgesift_proto.errors import DataError, EdgesiftError
+from edgesift_proto.errors import EdgesiftError
 from edgesift_tools import hardware
-from edgesift_tools.cache import cache_path, computed_on
+from edgesift_tools.cache import computed_on
 from edgesift_tools.cluster import Spark
 from edgesift_tools.data.checking import checked
 from edgesift_tools.data.sources import read_data
+from edgesift_tools.distilling import adjusted, apart_from, check_training, in_float, lessons_of, train_filter
 from edgesift_tools.economy import economised
 from edgesift_tools.finishing import finish
 from edgesift_tools.kinds import KINDS
@@ -26,11 +25,7 @@ from edgesift_tools.options import EVENT_RATE, RECALL, Columns, TeacherOptions, 
 from edgesift_tools.report.figures import Report
 from edgesift_tools.scoring import filter_scores
 from edgesift_tools.staging import staged
-from edgesift_tools.student.curriculum import lessons_for
-from edgesift_tools.student.distillation import to_int8
-from edgesift_tools.student.export import export
-from edgesift_tools.student.lessons import Lessons, Recipe, Student
-from edgesift_tools.student.training import Trainer
+from edgesift_tools.student.lessons import Student
 from edgesift_tools.task import Task, labelled_classes, read_checked, task_for, task_from_labels
 from edgesift_tools.teachers.own import own
 from edgesift_tools.tuning import tune
@@ -62,8 +57,9 @@ def build(
     check_share("--event-rate", event_rate)
     if bool(targets) == bool(background):
         raise EdgesiftError("name either the targets or the background classes")
-    if (steps is not None and steps < 1) or tune_minutes < 0 or not 0 <= seed < 2**32:
-        raise EdgesiftError("--steps must be positive, --tune not negative, and --seed from 0 to 4294967295")
+    check_training(steps, seed)
+    if tune_minutes < 0:
+        raise EdgesiftError("--tune must not be negative")
     if teacher is None and (quantize_teacher or teacher_options not in (None, TeacherOptions())):
         raise EdgesiftError("--labels, --quantize-teacher and the preprocessing options describe a --teacher; name one")
     if teacher is not None and encoder:
@@ -83,22 +79,14 @@ def build(
             task = task_for(
                 rows, own(teacher, teacher_options or TeacherOptions(), rows), targets, background, recall, uncertified
             )
-        if background_only:  # a copy of a val or test sample among them must not be trained on
-            background_only = background_only.where(~background_only.rows.digest.isin(rows.rows.digest))
-        lessons = lessons_for(kind, task.teacher, task.fitting.at_most(kind.most_rows), background_only, task.targets)
-        if not (lessons.wanted.argmax(1) < lessons.targets).any():
-            raise DataError("no training sample is a target, so the filter has nothing to learn")
-
-        recipe = msgspec.structs.replace(
-            kind.recipe(lessons, kind.default_max_size if size is None else size), seed=seed
-        )
-        if steps:
-            recipe = msgspec.structs.replace(recipe, steps=steps, int8_steps=min(recipe.int8_steps, 1 + steps // 10))
+        background_only = apart_from(background_only, rows)
+        lessons = lessons_of(task, background_only)
+        recipe = adjusted(kind.recipe(lessons, kind.default_max_size if size is None else size), steps, seed)
         if tune_minutes:
             is_target = task.held_out.rows.target.to_numpy()
             recipe = tune(kind, lessons, recipe, tune_minutes, lambda each: _held_out_scores(task, each), is_target)
 
-        student = _train(task, lessons, recipe, draft / "device")
+        student = train_filter(task, lessons, recipe, draft / "device")
         task = economised(task, quantize=teacher is None or quantize_teacher)
         shutil.copytree(task.teacher.folder, draft / "cloud")
         return finish(
@@ -108,31 +96,12 @@ def build(
             student.features,
             recipe=msgspec.to_builtins(recipe) | student.notes,
             event_rate=event_rate,
-            float_filter=_in_float(student),
+            float_filter=in_float(student),
             also_fitted=background_only.rows.digest.tolist() if background_only else [],
         )
 
 
-def _train(task: Task, lessons: Lessons, recipe: Recipe, folder: Path) -> Student:
-    """Writes the filter's files. A build that was interrupted, or that differs only in its recall, reuses the work."""
-    machine = [hardware.device().type, hardware.has_fast_halves(), *map(metadata.version, ("torch", "edgesift"))]
-    trainer = Trainer(recipe.seed, cache_path("checkpoints", lessons.digest(), recipe, machine))
-    torch.manual_seed(recipe.seed)
-    student = KINDS[task.data.kind].train(lessons, recipe, trainer)
-    export(to_int8(student, lessons, recipe, trainer)).save(folder)
-    return student
-
-
-def _in_float(student: Student) -> Runtime:
-    @torch.no_grad()
-    def score(features: Floats) -> float:
-        logits = student.network(torch.tensor(features[None], device=hardware.device()))
-        return float(student.network.collapse(logits))
-
-    return score
-
-
 def _held_out_scores(task: Task, student: Student) -> Array:
     spec = task.teacher.spec.input
-    scores = filter_scores(task.held_out, spec, featurizer(spec, student.features), {"float": _in_float(student)}, "")
+    scores = filter_scores(task.held_out, spec, featurizer(spec, student.features), {"float": in_float(student)}, "")
     return np.asarray(scores["float"])

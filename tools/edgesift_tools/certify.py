@@ -6,21 +6,19 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from edgesift_edge.features import featurizer
 from edgesift_proto.bundle import PathLike, write_manifests
 from edgesift_proto.errors import BundleError, DataError
 from edgesift_tools.calibration import at_event_rate
 from edgesift_tools.data.splits import without_leaks
 from edgesift_tools.export.mobile import write_mobile
-from edgesift_tools.export.runtimes import draft_runtimes
+from edgesift_tools.open_filter import OpenFilter
 from edgesift_tools.opened import OpenedBundle
 from edgesift_tools.options import RECALL, Columns, check_share
 from edgesift_tools.provenance import Seen
 from edgesift_tools.report.figures import Report
 from edgesift_tools.report.writing import write_report
-from edgesift_tools.scoring import all_runtimes, filter_scores
 from edgesift_tools.staging import staged
-from edgesift_tools.threshold import check_enough, operating_point
+from edgesift_tools.threshold import check_enough
 
 
 def certify(
@@ -52,19 +50,14 @@ def certify(
             old.unseen(rows.where(rows.rows.split.isin(("val", "test"))), certifying_too=False)
         )
         val = rows.part("val")
-        targets = val.where(val.rows.target)
         if not uncertified:
             check_enough(val, recall)
-        if not targets:
+        if not val.rows.target.any():
             raise DataError("the data holds no target to set a threshold on")
 
-        manifest, spec = old.device, old.device.input
-        compute, runtimes = featurizer(spec, manifest.features), all_runtimes(old.device_folder)
-        mobile = draft_runtimes(old.device_folder, spec, manifest.features)
-        scores = filter_scores(targets, spec, compute, runtimes, "Setting the threshold", mobile)
-        point = operating_point(
-            scores, targets.groups, manifest.score_step, recall, against, must_certify=not uncertified
-        )
+        manifest = old.device
+        opened = OpenFilter(old.device_folder, manifest.input, manifest.features)
+        point = opened.operating_point(val, recall, against, must_certify=not uncertified)
         calibration = at_event_rate(manifest.calibration, event_rate or manifest.calibration.event_rate)
 
         shutil.copytree(old.device_folder, draft / "device")

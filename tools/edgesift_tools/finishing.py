@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from edgesift_edge.features import featurizer
-from edgesift_edge.runtimes import Runtime, TfliteRuntime
+from edgesift_edge.runtimes import Runtime
 from edgesift_proto.bundle import write_manifests
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
 from edgesift_tools.calibration import baseline, filter_calibration
 from edgesift_tools.export.mobile import write_mobile
-from edgesift_tools.export.runtimes import draft_runtimes
+from edgesift_tools.open_filter import OpenFilter
 from edgesift_tools.probes import choose_probes
 from edgesift_tools.provenance import Seen
 from edgesift_tools.report.figures import Report
 from edgesift_tools.report.heuristic import heuristic_scores
 from edgesift_tools.report.writing import write_report
-from edgesift_tools.scoring import all_runtimes, filter_scores
 from edgesift_tools.task import Task
-from edgesift_tools.threshold import operating_point
 
 _PROBE_EXAMPLES = 16
 _MOST_TRAINING_TARGETS = 1000
@@ -35,40 +32,30 @@ def finish(
     *,
     recipe: dict[str, Any],
     event_rate: float,
-    float_filter: Runtime,
+    float_filter: Runtime | None,
     also_fitted: Sequence[int] = (),
 ) -> Report:
     """`folder` already has the files of `device/` and `cloud/`."""
     data, teacher, spec = task.data, task.teacher, task.teacher.spec.input
-    compute, runtimes = featurizer(spec, features), all_runtimes(folder / "device")
-    default = TfliteRuntime(folder / "device")
-    mobile = draft_runtimes(folder / "device", spec, features)
-
-    val = data.where((data.rows.split == "val") & data.rows.target)
-    scores = filter_scores(val, spec, compute, runtimes, "Setting the threshold", mobile)
-    point = operating_point(
-        scores, val.groups, default.score_step, task.recall, task.against, must_certify=task.must_certify
-    )
+    opened = OpenFilter(folder / "device", spec, features)
+    point = opened.operating_point(data.part("val"), task.recall, task.against, must_certify=task.must_certify)
     threshold = point.threshold
     if not point.certificate.certified:  # so few targets may all be easy ones, so the training targets have a say too
         trained = data.where((data.rows.split == "train") & data.rows.target).sample(_MOST_TRAINING_TARGETS)
-        scores = filter_scores(trained, spec, compute, runtimes, "Setting the threshold", mobile)
-        guess = operating_point(scores, None, default.score_step, task.recall, task.against, must_certify=False)
+        guess = opened.operating_point(trained.with_columns(group=""), task.recall, task.against, must_certify=False)
         threshold = min(threshold, guess.threshold)
 
-    held_out = filter_scores(
-        task.held_out, spec, compute, {"score": default}, "Calibrating the filter"
-    ).score.to_numpy()
+    held_out = opened.scores(task.held_out, "Calibrating the filter")
     is_target = task.held_out.rows.target.to_numpy(bool)
-    examples = [next(iter(compute(spec.decode(sample)))) for sample in task.fitting.at_most(_PROBE_EXAMPLES)]
-    probes, tolerance = choose_probes(np.stack(examples), runtimes, default.score_step)
+    examples = [next(iter(opened.compute(spec.decode(sample)))) for sample in task.fitting.at_most(_PROBE_EXAMPLES)]
+    probes, tolerance = choose_probes(np.stack(examples), opened.runtimes, opened.score_step)
     device = DeviceManifest(
         name=name,
         targets=task.targets,
         input=spec,
         features=features,
         threshold=threshold,
-        score_step=default.score_step,
+        score_step=opened.score_step,
         certificate=point.certificate,
         calibration=filter_calibration(held_out, is_target, event_rate),
         probes=probes,

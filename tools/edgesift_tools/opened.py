@@ -36,9 +36,7 @@ class OpenedBundle:
         verify(folder, device)
         cloud = teacher = None
         if Path(bundle, "cloud").exists():
-            cloud_folder, cloud = read_manifest(bundle, CloudManifest)
-            verify(cloud_folder, cloud)
-            teacher = Teacher(cloud_folder, cloud.model, cloud.origin)
+            cloud, teacher = read_manifest(bundle, CloudManifest)[1], Teacher.of_bundle(bundle)
         mobile_folder = read_mobile(bundle, device.id)[0] if Path(bundle, "mobile").exists() else None
         return cls(folder, device, cloud, teacher, Seen.load(Path(bundle)), mobile_folder)
 

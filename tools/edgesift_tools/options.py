@@ -11,6 +11,8 @@ RECALL = 0.95
 EVENT_RATE = 0.01
 MAX_DROP = 1.0
 REGISTRY = "registry"
+MONITORED = "7d"
+SILENT_AFTER = "1h"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 

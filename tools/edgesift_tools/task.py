@@ -59,11 +59,25 @@ def task_for(
 ) -> Task:
     """With the user's own cloud model."""
     chosen = choose_targets(teacher.spec.labels, targets, background)
-    data, against = with_truth(data, teacher, chosen)
-    if against == "labels":
+    return parted_task(data, teacher, chosen, recall, must_certify=not uncertified, is_new=True)
+
+
+def parted_task(
+    data: Dataset,
+    teacher: Teacher,
+    targets: tuple[str, ...],
+    recall: float,
+    *,
+    must_certify: bool = False,
+    is_new: bool = False,
+) -> Task:
+    """A cloud model that `is_new` to edgesift is checked against the labels, and calibrated on them."""
+    data, against = with_truth(data, teacher, targets)
+    is_checked = is_new and against == "labels"
+    if is_checked:
         check_against_labels(teacher, data.where(~data.rows.split.isin(("val", "test"))))
-    task = Task(_parted(data, recall, uncertified), chosen, teacher, against, recall, not uncertified)
-    return _calibrated(task) if against == "labels" else task
+    task = Task(_parted(data, recall, not must_certify), targets, teacher, against, recall, must_certify)
+    return _calibrated(task) if is_checked else task
 
 
 def task_from_labels(

@@ -7,6 +7,7 @@ from edgesift_proto.manifests import SCORE_BINS
 FORMAT = 1
 metadata = MetaData()
 BINS = [f"bin_{number}" for number in range(SCORE_BINS)]
+MONITORED = ("model", "filter", "device", "audit_rate", "audit", "target")
 
 formats = Table("edgesift_format", metadata, Column("format", SmallInteger, primary_key=True, autoincrement=False))
 
@@ -30,18 +31,9 @@ events = Table(
     Column("target", SmallInteger, nullable=False),
     # For a table's row: JSON from each column's name to whether its cell was empty.
     Column("empty", Text),
-    # It holds all that the monitor reads.
-    Index(
-        "edgesift_events_by_time",
-        "received",
-        "model",
-        "filter",
-        "device",
-        "audit",
-        "audit_rate",
-        "target",
-        "confidence",
-    ),
+    # The monitor reads this one alone, and need not sort it.
+    Index("edgesift_events_by_filter", *MONITORED, "received"),
+    Index("edgesift_events_by_time", "received"),
 )
 
 samples = Table(

@@ -46,6 +46,10 @@ class Input(msgspec.Struct, frozen=True, tag_field="kind"):
         """What a build may choose from, the lossless one first. A kind that has any has a `payload` field."""
         return []
 
+    def without_payload(self) -> dict[str, Any]:
+        """The fields that make it the input that it is. How samples travel does not."""
+        return {name: value for name, value in msgspec.to_builtins(self).items() if name != "payload"}
+
     def pack(self, clean: Any) -> pb.Sample:
         """The sample as it is sent."""
         raise NotImplementedError
@@ -61,8 +65,12 @@ class Input(msgspec.Struct, frozen=True, tag_field="kind"):
             raise SampleError(f"this {self.kind} model takes `{self.wire_field}`, not {found or 'an empty sample'}")
         return self._unpack(message)
 
+    def as_given(self, message: pb.Sample) -> object:
+        """A sample that was received, in a form that `decode` takes."""
+        return getattr(message, self.wire_field)
+
     def _unpack(self, message: pb.Sample) -> Array:
-        return self.windows(self.decode(getattr(message, self.wire_field)))
+        return self.windows(self.decode(self.as_given(message)))
 
 
 class Features(msgspec.Struct, frozen=True, tag_field="type"):

@@ -99,6 +99,14 @@ class ImageInput(Input, frozen=True, tag="image"):
         bare.save(encoded, self.payload.format, quality=quality or 0, lossless=quality is None, optimize=True)
         return pb.Sample(media=encoded.getvalue(), fitted=True)
 
+    def as_given(self, message: pb.Sample) -> object:
+        """A picture that is cropped already gets a border for the crop to take."""
+        if not (message.fitted and self.crop):
+            return message.media
+        pixels = self._unpack(message)[0]
+        rows, columns = (round(side * (1 / self.crop - 1) / 2) for side in pixels.shape[:2])
+        return Pixels(np.pad(pixels, ((rows, rows), (columns, columns), (0, 0)), "edge"))
+
     def _unpack(self, message: pb.Sample) -> Array:
         picture = self.decode(message.media, limits.SENT_PIXELS)
         if message.fitted and _size_of(picture) == (self.width, self.height):

@@ -77,10 +77,8 @@ class TableInput(Input, frozen=True, dict=True, tag="table"):
                 cell.number = value
         return message
 
-    def _unpack(self, message: pb.Sample) -> Array:
-        kinds = {name: cell.WhichOneof("value") for name, cell in message.row.cells.items()}
-        row = {name: kind and getattr(message.row.cells[name], kind) for name, kind in kinds.items()}
-        return self.windows(self.decode(row))
+    def as_given(self, message: pb.Sample) -> dict[str, Cell]:
+        return cells_of(message.row)
 
     @cached_property
     def _places(self) -> list[dict[int, int] | None]:
@@ -94,6 +92,11 @@ class TableInput(Input, frozen=True, dict=True, tag="table"):
                 hint = suggestion(column.name, (name[:80] for name in list(loose)[:1000])) if loose else "it is empty"
                 raise SampleError(f"the row has no column {column.name!r}; {hint}")
         return [loose[_loose(column.name)] for column in self.columns]
+
+
+def cells_of(row: pb.Row) -> dict[str, Cell]:
+    kinds = {name: cell.WhichOneof("value") for name, cell in row.cells.items()}
+    return {name: kind and getattr(row.cells[name], kind) for name, kind in kinds.items()}
 
 
 def _loose(name: str) -> str:

@@ -42,6 +42,9 @@ class TensorInput(Input, frozen=True, tag="tensor"):
     def pack(self, clean: Floats) -> pb.Sample:
         return pb.Sample(tensor={"shape": self.shape, "data": clean.astype(_WIRE, copy=False).tobytes()})
 
+    def as_given(self, message: pb.Sample) -> Array:
+        return np.asarray(self._unpack(message)[0])
+
     def _unpack(self, message: pb.Sample) -> Array:
         tensor = message.tensor
         self._check_shape(tuple(tensor.shape[:32]))

@@ -14,6 +14,7 @@ from edgesift_tools.cli.grammar import (
     add_json,
     add_targets,
     add_teacher,
+    add_training,
     given_options,
     take_options,
 )
@@ -36,11 +37,9 @@ def add_commands(commands: Commands) -> None:
     add_targets(build)
     add_certificate(build)
     build.add_argument("--max-size", metavar="SIZE", help="the limit for each filter file, such as 64KB")
-    build.add_argument("--negatives", metavar="DIR", help="more background material, unlabelled")
+    add_training(build)
     build.add_argument("--encoder", metavar="NAME", help="the pretrained encoder of the cloud model")
     build.add_argument("--tune", dest="tune_minutes", type=float, metavar="MINUTES", help="search for a better recipe")
-    build.add_argument("--steps", type=int, metavar="N", help="the filter's training steps")
-    build.add_argument("--seed", type=int, metavar="N", help="default: 0")
     build.add_argument("--teacher", metavar="MODEL", help="an ONNX file, or a Hugging Face classifier's name or folder")
     build.add_argument(
         "--quantize-teacher", action="store_true", help="serve it in INT8, if that is faster and as right"

@@ -2,16 +2,34 @@
 
 import argparse
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgesift_proto.errors import EdgesiftError
-from edgesift_tools.cli.grammar import Commands, add_command, add_json, given_options
-from edgesift_tools.cli.process import json_text
-from edgesift_tools.options import REGISTRY, parse_duration
+from edgesift_tools.cli.grammar import (
+    Commands,
+    add_columns,
+    add_command,
+    add_json,
+    add_targets,
+    add_teacher,
+    add_training,
+    given_options,
+    take_options,
+)
+from edgesift_tools.cli.process import json_text, unwind_on_termination
+from edgesift_tools.options import MONITORED, REGISTRY, SILENT_AFTER, Columns, TeacherOptions, parse_duration
+from edgesift_tools.report.summary import summary
 
 if TYPE_CHECKING:
     from edgesift_cloud import Extension
 
+_ALARM = 3
+_OUTCOMES = {
+    "challenger": "Promoted",
+    "champion": "The champion stays, certified anew for the new cloud model",
+    None: "Nothing is written",
+}
 _STORE = "an SQLite file, or a postgresql:// URL"
 _REGISTRY = "a folder, or the URI of MLflow"
 
@@ -43,6 +61,31 @@ def take_extensions(given: dict[str, Any]) -> list["Extension"]:
 
 
 def add_commands(commands: Commands) -> None:
+    monitor = add_command(commands, "monitor", _monitor, "Say how a fleet's filters are doing.", extra="monitor")
+    monitor.add_argument("--store", required=True, help=_STORE)
+    monitor.add_argument("--last", metavar="TIME", help=f"the time to look back; default: {MONITORED}")
+    monitor.add_argument("--silent-after", metavar="TIME", help=f"for a device; default: {SILENT_AFTER}")
+    monitor.add_argument("--recall", type=float, metavar="R", help="the alarm's level; default: the certified one")
+    monitor.add_argument("--html", metavar="FILE", help="also draw a page")
+    monitor.add_argument("--strict", action="store_true", help=f"exit with {_ALARM} on a warning too")
+    monitor.add_argument("--port", type=int, help="keep running, and serve the page and /metrics")
+    monitor.add_argument("--host", help="default: 127.0.0.1")
+    add_json(monitor)
+
+    about = "Train a challenger on kept samples, and write it if it is better."
+    retrain = add_command(commands, "retrain", _retrain, about, "bundle")
+    retrain.add_argument("--data", required=True, help="what the bundle was built from")
+    retrain.add_argument("--store", help=_STORE)
+    retrain.add_argument("--out", required=True, metavar="NEW", help="the new folder to write")
+    retrain.add_argument("--last", metavar="TIME", help="use no older sample than this, such as 30d")
+    retrain.add_argument("--judge-last", metavar="TIME", help="the time whose samples judge; default: a day or more")
+    retrain.add_argument("--recall", type=float, metavar="R", help="default: the bundle's")
+    retrain.add_argument("--teacher", metavar="MODEL", help="a new cloud model: a bundle, or as for `build`")
+    retrain.add_argument("--label-map", metavar="FILE", help="JSON from old classes to new ones")
+    add_targets(retrain, or_background=False)
+    for add in (add_training, add_teacher, add_columns, add_json):
+        add(retrain)
+
     forget = add_command(commands, "forget", _forget, "Delete recorded events by age or by device.", extra="cloud")
     forget.add_argument("--store", required=True, help=_STORE)
     forget.add_argument("--older-than", metavar="TIME", help="such as 30d")
@@ -57,6 +100,44 @@ def add_commands(commands: Commands) -> None:
     for each in (publish, promote, rollback):
         each.add_argument("--registry", default=REGISTRY, help=f"{_REGISTRY}; default: {REGISTRY}")
         add_json(each)
+
+
+def _monitor(arguments: Namespace) -> int:
+    from edgesift_tools.monitor import monitor
+    from edgesift_tools.monitor.showing import page, text
+
+    given = given_options(arguments)
+    html, strict = given.pop("html", None), given.pop("strict", False)
+    if "port" in given:
+        from edgesift_tools.monitor.serving import serve_monitor
+
+        unwind_on_termination()
+        serve_monitor(**given)
+        return 0
+    if "host" in given:
+        raise EdgesiftError("--host needs --port")
+    fleet = monitor(**given)
+    if html:
+        Path(html).write_text(page(fleet), encoding="utf-8")
+    print(json_text(fleet) if arguments.json else text(fleet))
+    return _ALARM if fleet.alarms or (strict and fleet.warnings) else 0
+
+
+def _retrain(arguments: Namespace) -> int:
+    from edgesift_tools.retrain import retrain
+
+    unwind_on_termination()
+    given = given_options(arguments)
+    result = retrain(columns=take_options(given, Columns), teacher_options=take_options(given, TeacherOptions), **given)
+    if arguments.json:
+        print(json_text(result))
+    else:
+        print(
+            f"{_OUTCOMES[result.written]}: {result.reason}.",
+            *([summary(result.report)] if result.report else []),
+            sep="\n",
+        )
+    return 0 if result.written else _ALARM
 
 
 def _forget(arguments: Namespace) -> None:

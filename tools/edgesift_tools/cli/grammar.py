@@ -65,14 +65,15 @@ def add_json(command: argparse.ArgumentParser) -> None:
     command.add_argument("--json", action="store_true", default=False, help="print JSON alone")
 
 
-def add_targets(command: argparse.ArgumentParser) -> None:
+def add_targets(command: argparse.ArgumentParser, *, or_background: bool = True) -> None:
     command.add_argument(
         "--targets", type=_names, action="extend", metavar="A,B", help="the classes worth a cloud call"
     )
     command.add_argument(
         "--target", dest="targets", action="append", metavar="NAME", help="one of them; may hold commas"
     )
-    command.add_argument("--background", type=_names, action="extend", metavar="X,Y", help="or: those that are not")
+    if or_background:
+        command.add_argument("--background", type=_names, action="extend", metavar="X,Y", help="or: those that are not")
 
 
 def add_certificate(command: argparse.ArgumentParser) -> None:
@@ -81,6 +82,12 @@ def add_certificate(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--event-rate", type=float, metavar="R", help=f"the field's share of targets; default: {EVENT_RATE}"
     )
+
+
+def add_training(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--negatives", metavar="DIR", help="more background material, unlabelled")
+    command.add_argument("--steps", type=int, metavar="N", help="the filter's training steps")
+    command.add_argument("--seed", type=int, metavar="N", help="default: 0")
 
 
 def add_teacher(command: argparse.ArgumentParser) -> None:

@@ -21,19 +21,19 @@ def matching(name: str, classes: Sequence[str]) -> list[str]:
     ]
 
 
+def one_class(name: str, classes: Sequence[str], role: str) -> str:
+    found = matching(name.strip(), classes)
+    if len(found) != 1:
+        hint = f"it could be {listing(map(repr, found))}" if found else suggestion(name, classes)
+        raise DataError(f"{'ambiguous' if found else 'unknown'} {role} {name!r}; {hint}")
+    return found[0]
+
+
 def choose_targets(classes: Sequence[str], targets: Sequence[str], background: Sequence[str]) -> tuple[str, ...]:
     """The target classes, in the model's order."""
     if isinstance(targets or background, str):
         raise DataError("give the classes as a list of names, not as one str")
-    named = set()
-    for name in targets or background:
-        found = matching(name.strip(), classes)
-        if len(found) != 1:
-            hint = f"it could be {listing(map(repr, found))}" if found else suggestion(name, classes)
-            raise DataError(
-                f"{'ambiguous' if found else 'unknown'} {'target' if targets else 'class'} {name!r}; {hint}"
-            )
-        named.add(found[0])
+    named = {one_class(name, classes, "target" if targets else "class") for name in targets or background}
     chosen = tuple(each for each in classes if (each in named) == bool(targets))
     if not 0 < len(chosen) < len(classes):
         raise DataError(

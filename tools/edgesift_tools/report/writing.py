@@ -1,9 +1,7 @@
 """Writes `report.json` and `report.html`."""
 
-import math
 from pathlib import Path
 
-import jinja2
 import msgspec
 import pandas as pd
 
@@ -12,7 +10,7 @@ from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds import KINDS
 from edgesift_tools.opened import OpenedBundle
 from edgesift_tools.report.figures import Report, measure, report_of
-from edgesift_tools.report.summary import percent, size_text
+from edgesift_tools.report.pages import render
 from edgesift_tools.threshold import Truth
 
 
@@ -40,14 +38,5 @@ def write_report(
         each.row: KINDS[data.kind].preview(bundle.device.input, data.samples[each.row])
         for each in (*report.worst_misses, *report.worst_false_forwards)
     }
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("edgesift_tools.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters.update(percent=percent, size=size_text, log10=math.log10)
-    page = templates.get_template("page.html").render(r=report, previews=previews)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    (folder / "report.html").write_text(render("page.html", r=report, previews=previews), encoding="utf-8")
     return report

@@ -28,9 +28,10 @@ def lessons_for(
     kind: Kind, teacher: Teacher, train: Dataset, negatives: Dataset | None, targets: Sequence[str]
 ) -> Lessons:
     spec, classes = teacher.spec.input, {label: number for number, label in enumerate(teacher.spec.labels)}
-    windows, truth = Shelf(), []
+    windows, truth, lengths = Shelf(), [], []
     for label, excerpts in zip(train.rows.label, _excerpts(kind, spec, train, "Reading the samples"), strict=True):
         windows.extend(excerpts)
+        lengths.append(len(excerpts))
         # A stretch away from a target's loudest moment may hold anything. Background is background all through.
         rest = _UNKNOWN if label in targets or not label else _BACKGROUND
         truth += [classes.get(label, rest), *[rest] * (len(excerpts) - 1)]
@@ -54,7 +55,11 @@ def lessons_for(
     wanted, is_target = _wanted(as_tensor(logits), torch.tensor(truth), is_target, teacher.spec)
     sides = [_merged(wanted[:, is_target]), _merged(wanted[:, ~is_target])]
     backdrops = [at for at in range(first_backdrop, len(windows)) if not sides[0][at].any()]
-    return Lessons(spec, windows, torch.cat(sides, 1), sides[0].shape[1], hints, backdrops)
+    weights = None
+    if "weight" in train.rows:
+        weights = torch.ones(len(windows), dtype=torch.float64)
+        weights[: sum(lengths)] = torch.from_numpy(train.rows.weight.to_numpy(float).repeat(lengths))
+    return Lessons(spec, windows, torch.cat(sides, 1), sides[0].shape[1], hints, backdrops, weights)
 
 
 def _excerpts(kind: Kind, spec: object, data: Dataset, title: str) -> Iterator[Array]:

@@ -50,6 +50,8 @@ class Lessons:
     hints: Shelf | None = None
     # The windows in which nothing happens, and which may therefore be laid under any other.
     backdrops: Sequence[int] = ()
+    # How many samples each window stands for, where that is not one.
+    weights: Tensor | None = None
 
     @property
     def classes(self) -> int:
@@ -57,13 +59,12 @@ class Lessons:
 
     def digest(self) -> str:
         hints = self.hints.digests if self.hints else []
-        return digest_of(
-            [self.spec, b"".join(self.windows.digests + hints), self.wanted.numpy().tobytes(), self.targets]
-        )
+        numbers = b"".join(each.numpy().tobytes() for each in (self.wanted, self.weights) if each is not None)
+        return digest_of([self.spec, b"".join(self.windows.digests + hints), numbers, self.targets])
 
     def sampler(self) -> "Sampler":
         best = self.wanted.argmax(1)
-        return Sampler(best, best < self.targets)
+        return Sampler(best, best < self.targets, self.weights)
 
 
 class Sampler(nn.Module):
@@ -74,9 +75,9 @@ class Sampler(nn.Module):
 
     errors: Tensor
 
-    def __init__(self, classes: Tensor, is_target: Tensor | None = None) -> None:
+    def __init__(self, classes: Tensor, is_target: Tensor | None = None, weights: Tensor | None = None) -> None:
         super().__init__()
-        self._weights = classes.bincount()[classes].double() ** -0.5
+        self._weights = classes.bincount(weights)[classes].double() ** -0.5 * (1 if weights is None else weights)
         share = 0 if is_target is None else float(self._weights[is_target].sum() / self._weights.sum())
         if 0 < share < _LEAST_TARGET_SHARE:
             self._weights[is_target] *= _LEAST_TARGET_SHARE / (1 - _LEAST_TARGET_SHARE) * (1 - share) / share
@@ -102,10 +103,12 @@ class Batch:
             self.inputs.to(device), self.wanted.to(device), None if self.hints is None else self.hints.to(device)
         )
 
-    def mixed(self, share: float, spared: Tensor) -> "Batch":
+    def mixed(self, share: float, spared: Tensor | None = None) -> "Batch":
         """Blends that share of the samples with a neighbour, and what is wanted of them alike."""
         count = len(self.inputs)
-        amount = torch.rand(count) ** 2 / 2 * (torch.rand(count) < share) * ~(spared | spared.roll(2))
+        amount = torch.rand(count) ** 2 / 2 * (torch.rand(count) < share)
+        if spared is not None:
+            amount *= ~(spared | spared.roll(2))
 
         def blend(values: Tensor) -> Tensor:
             return values.lerp(values.roll(2, 0), amount.reshape(-1, *[1] * (values.ndim - 1)))

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from edgesift_cloud.model import CloudModel
 from edgesift_proto.arrays import Floats
-from edgesift_proto.bundle import digest_of, file_digests
+from edgesift_proto.bundle import PathLike, digest_of, file_digests, read_manifest, verify
 from edgesift_proto.errors import DataError
-from edgesift_proto.manifests import CloudSpec
+from edgesift_proto.manifests import CloudManifest, CloudSpec
 from edgesift_tools.cache import cached_outputs
 from edgesift_tools.portable import Portable
 from edgesift_tools.shelf import Shelf
@@ -28,12 +27,23 @@ class Teacher:
     # A quicker way than the exported file to logits for training, which may also give hints for the filter.
     shortcut: Callable[[Shelf], tuple[Floats, Shelf | None]] | None = None
 
+    @classmethod
+    def of_bundle(cls, bundle: PathLike) -> "Teacher":
+        folder, manifest = read_manifest(bundle, CloudManifest)
+        verify(folder, manifest)
+        return cls(folder, manifest.model, manifest.origin)
+
     @cached_property
     def fingerprint(self) -> str:
         spec = self.spec
-        taken = msgspec.to_builtins(spec.input)
-        taken.pop("payload", None)  # how samples travel does not make it another model
-        parts = [file_digests(self.folder), taken, spec.feed, spec.labels, spec.output, spec.multilabel]
+        parts = [
+            file_digests(self.folder),
+            spec.input.without_payload(),
+            spec.feed,
+            spec.labels,
+            spec.output,
+            spec.multilabel,
+        ]
         return digest_of(parts)[:16]
 
     @property
