@@ -1,5 +1,6 @@
 """Audits, tallies and the event store."""
 
+import os
 import shutil
 import socket
 import sqlite3
@@ -27,7 +28,7 @@ from fleets import FAULT, FINE, drive, serving, until
 @pytest.fixture(scope="module")
 def postgres():
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    as_user = {"user": "postgres"} if Path("/root").owner() == Path.home().owner() else {}  # it refuses to be root
+    as_user = {"user": "postgres"} if os.geteuid() == 0 else {}  # it refuses to be root
     with tempfile.TemporaryDirectory() as folder, closing(socket.create_server(("127.0.0.1", 0))) as probe:
         port = probe.getsockname()[1]
         probe.close()

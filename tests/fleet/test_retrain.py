@@ -1,16 +1,20 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from msgspec.structs import replace
 from PIL import Image
 
 import made_up
 from edgesift import Cascade, Filter
+from edgesift_proto.bundle import read_manifest, write_manifests
 from edgesift_proto.errors import DataError
 from edgesift_proto.kinds.base import Payload
 from edgesift_proto.kinds.image import ImageInput
+from edgesift_proto.manifests import CloudManifest
 from edgesift_tools.build import build
 from edgesift_tools.monitor import monitor
 from edgesift_tools.retrain import retrain
@@ -97,14 +101,8 @@ def test_a_changed_cloud_model_makes_the_filter_stale_and_retraining_mends_it(ta
         [table.flow.isna(), table.label == "fault", table.Heat < 15], ["dry", "hot", "cold"], "ok"
     )
     table.to_csv(tmp_path / "finer.csv", index=False)
-    build(
-        tmp_path / "finer.csv",
-        successor := tmp_path / "next/faults",
-        targets=["hot"],
-        max_size="8KB",
-        steps=1,
-        uncertified=True,
-    )
+    successor = tmp_path / "next/faults"
+    build(tmp_path / "finer.csv", successor, targets=["hot"], max_size="8KB", steps=1, uncertified=True)
     store, cold = tmp_path / "events.db", FINE | {"Heat": 0}
     with serving(successor, store=store) as server:
         drive(table_bundle, server.address, tmp_path, "a", [FAULT])
@@ -114,11 +112,22 @@ def test_a_changed_cloud_model_makes_the_filter_stale_and_retraining_mends_it(ta
             retrain(table_bundle, table_data, tmp_path / "new", teacher=successor)
         (tmp_path / "map.json").write_text(json.dumps({"Fault": ["hot", "dry"], "fine": "ok"}), "utf-8-sig")
         options = {"store": store, "teacher": successor, "label_map": tmp_path / "map.json"}
-        kept = retrain(table_bundle, table_data, tmp_path / "kept", steps=1, **options)
-        assert kept.written == "champion" and Filter(tmp_path / "kept").manifest.targets == ("dry", "hot")
+        assert retrain(table_bundle, table_data, tmp_path / "new", steps=1, **options).written is None
         mended = retrain(table_bundle, table_data, tmp_path / "new", targets=["hot", "dry", "cold"], **options)
         assert mended.written == "challenger"
 
         with Cascade(tmp_path / "new", server.address, outbox=tmp_path / "a", device="a") as cascade:
             assert [cascade.classify(each, timeout=60).label for each in (FAULT, cold, FINE)] == ["hot", "cold", None]
     assert monitor(store).devices[0].stale == []
+
+
+def test_a_champion_that_still_wins_is_certified_anew_for_a_changed_cloud_model(table_bundle, table_data, tmp_path):
+    renamed, old = shutil.copytree(table_bundle, tmp_path / "renamed"), Filter(table_bundle).manifest
+    cloud = read_manifest(renamed, CloudManifest)[1]
+    write_manifests(renamed, old, replace(cloud, model=replace(cloud.model, labels=("broken", "fine"))))
+    result = retrain(
+        table_bundle, table_data, tmp_path / "new", teacher=renamed, label_map={"fault": "broken"}, steps=1
+    )
+    new = Filter(tmp_path / "new").manifest
+    assert (result.written, new.targets, new.files) == ("champion", ("broken",), old.files)
+    assert new.certificate.certified and new.cloud_fingerprint != old.cloud_fingerprint

@@ -64,20 +64,15 @@ def test_a_rollout_is_staged_promoted_and_rolled_back(table_bundle, twin, any_re
         fleet = [stack.enter_context(device(table_bundle, server, tmp_path, name, audit_rate=1)) for name in names]
         fixed = stack.enter_context(device(table_bundle, server, tmp_path, "fixed", updates=False))
 
-        release = next(
-            each
-            for percent in range(1, 100)
-            if [(each := Release(current=first, candidate=second, percent=percent)).filter_for(n) for n in names].count(
-                second
-            )
-            >= 2
-        )
+        releases = (Release(current=first, candidate=second, percent=percent) for percent in range(1, 100))
+        release = next(each for each in releases if list(map(each.filter_for, names)).count(second) >= 2)
         assert publish(bundle, any_registry, rollout=release.percent) == release
         until(lambda: running(*fleet) == list(map(release.filter_for, names)))
-        for cascade in fleet:
-            for row in rows(60, seed=0):
-                cascade.submit(row)
-        assert all(each.flush(60) for each in fleet)
+        for seed in range(2):  # the arms are compared from the newer one's first report on
+            for cascade in fleet:
+                for row in rows(60, seed):
+                    cascade.submit(row)
+            assert all(each.flush(60) for each in fleet)
         (arms,) = monitor(tmp_path / "events.db").comparisons
         assert not arms.differs and arms.recall
 
@@ -134,7 +129,7 @@ def test_a_damaged_download_or_a_failed_self_check_leaves_the_old_filter(
 
     monkeypatch.setattr(Distributor, "Fetch", flipped)
     with serving(registry=registry) as server, device(table_bundle, server, tmp_path, "a") as cascade:
-        for bundle, cause in ((twin[0], "digest"), (tmp_path / "wrong", "self-check")):
+        for bundle, cause in ((twin[0], "digest"), (tmp_path / "wrong", "steps off a score")):
             publish(bundle, registry)
             until(lambda cause=cause: cause in (cascade.stats().last_error or ""))
             assert running(cascade) == [old.id]

@@ -65,9 +65,8 @@ class Store:
         before, deleted = time.time() - (older_than or 0), 0
 
         def chosen(table: sa.Table) -> list[Any]:
-            return [table.c.received < before] * (older_than is not None) + [table.c.device == device] * (
-                device is not None
-            )
+            conditions = ((older_than, table.c.received < before), (device, table.c.device == device))
+            return [condition for given, condition in conditions if given is not None]
 
         while True:  # in parts, between which the server can write
             with self.transaction() as db:

@@ -36,12 +36,16 @@ def live_recall(found: float, missed: float, variance: float, heaviest: float, l
 
 
 def over_devices(parts: Array, wholes: Array, estimate: Estimate, level: float) -> Estimate:
-    """Widens the interval of sum(parts) / sum(wholes) to what other devices like these might give."""
-    count = int((wholes > 0).sum())
-    if count < 2:
+    """Widens the interval of sum(parts) / sum(wholes) to what other devices like these might give, by the jackknife.
+
+    Where a few busy devices make most of the sums, they count as few.
+    """
+    parts, wholes = parts[wholes > 0], wholes[wholes > 0]
+    if len(wholes) < 2:
         return Estimate(estimate.value, 0.0, 1.0)
-    error = math.sqrt(np.square(parts - estimate.value * wholes).sum() * count / (count - 1)) / wholes.sum()
-    reach = float(special.stdtrit(count - 1, (1 + level) / 2) * error)
+    error = math.sqrt((len(wholes) - 1) * np.var((parts.sum() - parts) / (wholes.sum() - wholes)))
+    freedom = max(1.0, wholes.sum() ** 2 / np.square(wholes).sum() - 1)
+    reach = float(special.stdtrit(freedom, (1 + level) / 2) * error)
     low, high = min(estimate.low, estimate.value - reach), max(estimate.high, estimate.value + reach)
     return Estimate(estimate.value, max(low, 0.0), min(high, 1.0))
 

@@ -36,7 +36,7 @@ class Retrained(msgspec.Struct, frozen=True, kw_only=True):
     written: Literal["challenger", "champion"] | None
     reason: str
     challenger: Standing
-    champion: Standing | None
+    champion: Standing
     report: Report | None = None
 
 
@@ -103,9 +103,8 @@ def _contest(
     recipe = adjusted(recipe, steps, seed)
     student = train_filter(task, lessons, recipe, draft / "device")
 
-    challenger, champion = standing(OpenFilter(draft / "device", spec, student.features), task), None
-    if spec.without_payload() == before.input.without_payload():
-        champion = standing(OpenFilter(old.device_folder, spec, before.features), task)
+    challenger = standing(OpenFilter(draft / "device", spec, student.features), task)
+    champion = standing(OpenFilter(old.device_folder, before.input, before.features), task)
     wins, reason = verdict(challenger, champion)
     result = Retrained(written=None, reason=reason, challenger=challenger, champion=champion)
 
@@ -127,7 +126,8 @@ def _contest(
         fitted += negatives.rows.digest.tolist() if negatives else []
         report = written(student.features, msgspec.to_builtins(recipe) | student.notes, in_float(student), fitted)
         return msgspec.structs.replace(result, written="challenger", report=report)
-    if task.teacher.fingerprint != before.cloud_fingerprint and champion and champion.certificate.certified:
+    still_fits = spec.without_payload() == before.input.without_payload()
+    if task.teacher.fingerprint != before.cloud_fingerprint and still_fits and champion.certificate.certified:
         for name in (FILTER_ONNX, FILTER_TFLITE):
             shutil.copyfile(old.device_folder / name, draft / "device" / name)
         report = written(before.features, before.recipe, None, fitted)

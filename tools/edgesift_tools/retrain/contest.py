@@ -19,7 +19,7 @@ def standing(opened: OpenFilter, task: Task) -> Standing:
     return Standing(point.certificate, float((background >= point.threshold).mean()))
 
 
-def verdict(challenger: Standing, champion: Standing | None) -> tuple[bool, str]:
+def verdict(challenger: Standing, champion: Standing) -> tuple[bool, str]:
     """Whether the challenger wins, and why."""
     certificate = challenger.certificate
     recall = f"{certificate.recall * 100:g}% recall"
@@ -28,8 +28,7 @@ def verdict(challenger: Standing, champion: Standing | None) -> tuple[bool, str]
             f"the challenger does not certify {recall}: the {certificate.targets} targets that judge are worth "
             f"{certificate.effective_targets:.0f} independent ones, and show {certificate.lower_bound:.1%}"
         )
-    reason = f"at {recall}, the challenger forwards {challenger.false_forward_rate:.2%} of the background"
-    if champion is None:
-        return True, f"{reason}, and the champion does not fit the new cloud model's input"
-    reason += f", and the champion would forward {champion.false_forward_rate:.2%}"
-    return challenger.false_forward_rate <= champion.false_forward_rate, reason
+    return challenger.false_forward_rate <= champion.false_forward_rate, (
+        f"at {recall}, the challenger forwards {challenger.false_forward_rate:.2%} of the background, "
+        f"and the champion would forward {champion.false_forward_rate:.2%}"
+    )
