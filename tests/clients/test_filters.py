@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import made_up
-from clients.driving import ARM, BUILT, FILTERS, Driver, Refused, pcm
+from clients.driving import ARM, BUILT, FILTERS, SDK, Driver, Refused, environment, pcm
 from edgesift import Audio, Filter, Pixels
 
 pytestmark = pytest.mark.clients
@@ -172,10 +172,29 @@ def test_live_video_gives_the_events_of_python(driver, exported, picture_bundle,
     assert_same_events(gate, driver.take("event"), expected)
 
 
-@pytest.mark.parametrize("client", ["c", "node"])
-def test_the_runtimes_telemetry_is_off_before_any_filter_loads(start, client):
+@pytest.mark.parametrize("client", ["c", "kotlin", "node", ARM[0]])
+def test_the_runtimes_telemetry_is_off_before_any_filter_loads(start, client, tmp_path):
     driver = start(client, variables={"ORT_DISABLE_TELEMETRY": ""})
+    with pytest.raises(Refused, match="manifest"):  # this loads the library, and stops short of the runtime
+        driver.ask("load", tmp_path)
     assert driver.ask("variable", "ORT_DISABLE_TELEMETRY") == ["1"]
+
+
+def test_a_runtime_that_the_app_brings_starts_only_once_its_telemetry_is_off(exported, sound_bundle):
+    """As React Native loads the package."""
+    program = """
+        import { readFile } from "node:fs/promises";
+        import { Filter } from "edgesift";
+        import * as runtime from "onnxruntime-node";
+        const platform = { runtime, read: (name) => readFile(`${process.argv[1]}/${name}`) };
+        console.log(await Filter.load(platform).catch((error) => error.message));
+        console.log((await Filter.load({ ...platform, telemetryOff: true })).sampleRate);
+    """
+    words = ["node", "--input-type=module", "--eval", program, exported(sound_bundle)]
+    variables = environment(ORT_DISABLE_TELEMETRY="1")
+    refusal, rate = subprocess.check_output(words, cwd=SDK / "typescript", env=variables, text=True).splitlines()
+    assert "would send telemetry" in refusal
+    assert rate == "16000"
 
 
 def test_the_filter_links_without_grpc():

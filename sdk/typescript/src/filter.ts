@@ -17,6 +17,8 @@ export interface Decision {
 export interface Platform {
   /** The module onnxruntime-node, onnxruntime-web or onnxruntime-react-native. */
   runtime: { InferenceSession: InferenceSessionFactory; Tensor: TensorConstructor };
+  /** Your word that the runtime has no telemetry, or that the process has ORT_DISABLE_TELEMETRY=1. */
+  telemetryOff: boolean;
   /** Gives the content of one of the export's files. */
   read(name: string): Promise<Uint8Array>;
   /** Turns RGB into a file in the payload's form, or a lossless one. By default, PNG. */
@@ -40,6 +42,11 @@ export class Filter {
   /** Loads what `edgesift export --for mobile` wrote, and checks its conformance vectors. */
   static load(platform: Platform): Promise<Filter> {
     return explained("cannot load the export", async () => {
+      if (!platform.telemetryOff) {
+        throw new EdgesiftError(
+          "ONNX Runtime would send telemetry; set ORT_DISABLE_TELEMETRY=1 in native code, then pass telemetryOff: true",
+        );
+      }
       const filter = new Filter(platform, parseManifest(await platform.read("manifest.json")));
       // Without VNNI, x86's fast 8-bit kernels overflow. Other processors ignore this.
       const options = { intraOpNumThreads: 1, extra: { session: { x64quantprecision: "1" } } };

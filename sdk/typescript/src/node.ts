@@ -20,7 +20,7 @@ export async function loadFilter(folder: string): Promise<Filter> {
     );
   }
   const runtime = await explained("cannot load onnxruntime-node", () => import("onnxruntime-node"));
-  return Filter.load({ runtime, read: (name) => files.readFile(join(folder, name)) });
+  return Filter.load({ runtime, telemetryOff: true, read: (name) => files.readFile(join(folder, name)) });
 }
 
 /** An outbox in a folder, with a file for each entry that only this user can read. */

@@ -18,7 +18,7 @@ export function loadFilter(folder: string | URL): Promise<Filter> {
     if (!response.ok) throw new EdgesiftError(`cannot read ${response.url}: HTTP ${response.status}`);
     return new Uint8Array(await response.arrayBuffer());
   }
-  return Filter.load({ runtime, read, encodePicture });
+  return Filter.load({ runtime, telemetryOff: true, read, encodePicture });
 }
 
 /** A browser that cannot write the payload's format gives PNG. */

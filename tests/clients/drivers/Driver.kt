@@ -37,6 +37,8 @@ private fun samples(words: List<String>, chunk: Int = 0): List<Sample> {
 
 private fun run(words: List<String>) {
     when (words[0]) {
+        // The JVM's own copy of the environment does not show what native code has set.
+        "variable" -> return say("ok", ProcessBuilder("printenv", words[1]).start().inputReader().readLine())
         "load" -> filter = Filter(File(words[1]))
         "decide" -> {
             val (sample, times) = samples(words.drop(2)).single() to words[1].toInt()
