@@ -33,6 +33,8 @@ android {
         )
     }
     externalNativeBuild.cmake.path = file("src/main/cpp/CMakeLists.txt")
+    // Gradle may find the runtime twice: among the jniLibs, and among what CMake links.
+    packaging.jniLibs.pickFirsts.add("**/libonnxruntime.so")
     compileOptions {
         sourceCompatibility = JavaVersion.VERSION_17
         targetCompatibility = JavaVersion.VERSION_17

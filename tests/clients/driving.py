@@ -14,7 +14,8 @@ and its row's bytes. A RESULT is the fields of `Result`.
     submit|classify KEY SECONDS SAMPLE      ok RESULT
     crowd SAMPLE                            16 calls of classify at once, each with a line of: caller RESULT
     flush SECONDS                           ok WAITING LAST_ERROR
-    variable NAME                           ok VALUE, of the environment (C and Node)
+    encode SAMPLE                           ok MEDIA, in hexadecimal (C)
+    variable NAME                           ok VALUE, of the environment (not in a browser)
 """
 
 import base64

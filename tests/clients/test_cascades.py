@@ -1,18 +1,24 @@
 """Every client's cascade against the real server, over TLS and with a token."""
 
+import base64
+import io
+import json
 import socket
+import struct
 import time
 from contextlib import ExitStack
 
 import grpc
 import numpy as np
 import pytest
+import soundfile
 
 import made_up
 from clients.driving import CASCADES, Refused, pcm
 from edgesift import Audio, Client, Filter
 from edgesift_cloud import CallError, Extension, Server
 from edgesift_cloud.credentials import make_credentials
+from edgesift_proto.v1 import inference_pb2 as pb
 from flaky_link import FlakyLink
 
 pytestmark = [pytest.mark.clients, pytest.mark.parametrize("client", CASCADES)]
@@ -242,3 +248,21 @@ def test_a_full_or_damaged_outbox_is_reported(client, serve, connect, sound_bund
     driver = connect(serve(sound_bundle)[1])
     assert driver.flush() == (0, "")
     assert [each.status for each in driver.take("late")] == expected
+
+
+def test_an_entry_of_format_1_is_still_sent(client, serve, connect, sound_bundle, tmp_path):
+    if client == "chromium":
+        pytest.skip("it stores what Node stores")
+    soundfile.write(media := io.BytesIO(), RISE, 16_000, format="WAV")
+    if client == "node":
+        result = {"status": "queued", "eventId": "a1", "key": "old", "score": 2.5, "start": 3, "end": 4}
+        entry = json.dumps({"format": 1, "result": result, "media": base64.b64encode(media.getvalue()).decode()})
+        name, content = f"edgesift.glides.{7:015}.a1.{len(entry)}", entry.encode()
+    else:
+        sample = pb.Sample(event_id="a1", key="old", media=media.getvalue())
+        name, content = "model-glides/7.event", struct.pack("<4d", 1, 2.5, 3, 4) + sample.SerializeToString()
+    (tmp_path / "outbox" / name).parent.mkdir(parents=True)
+    (tmp_path / "outbox" / name).write_bytes(content)
+    driver = connect(serve(sound_bundle)[1])
+    assert driver.flush() == (0, "")
+    assert driver.take("late") == [("answered", "old", "a1", 2.5, "rise", 3, "")]

@@ -1,7 +1,12 @@
 """The programs that the platforms' pages show."""
 
+import base64
+import json
 import shutil
+import ssl
 import subprocess
+from contextlib import closing
+from http.client import HTTPSConnection
 
 import numpy as np
 import pytest
@@ -38,6 +43,21 @@ def heard(exported, sound_bundle, keys, token, tmp_path):
 
 def test_the_cpp_example(heard, server):
     assert heard([BUILT / "native" / "listen"], server.address) == ["rise", "fall"]
+
+
+@pytest.mark.parametrize("label", ["rise", "ant"])
+def test_an_arm_app_with_no_grpc_can_post_its_candidate(start, server, exported, request, keys, token, label):
+    is_audio = label in made_up.SOUNDS
+    bundle, app = request.getfixturevalue("sound_bundle" if is_audio else "picture_bundle"), start("cortex-a76")
+    app.ask("load", exported(bundle))
+    (media,) = app.ask("encode", *app.sample((made_up.sound if is_audio else made_up.picture)(label)))
+    sample = {"eventId": "1", "media": base64.b64encode(bytes.fromhex(media)).decode(), "fitted": not is_audio}
+    trust = ssl.create_default_context(cafile=keys / "ca.pem")
+    with closing(HTTPSConnection("127.0.0.1", server.http_port, context=trust)) as connection:
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+        body = json.dumps({"model": bundle.name, "samples": [sample]})
+        connection.request("POST", "/edgesift.v1.Inference/Classify", body, headers)
+        assert json.load(connection.getresponse())["answers"][0]["prediction"]["label"] == label
 
 
 def test_the_node_example_runs_on_the_packed_package(heard, server, tmp_path):

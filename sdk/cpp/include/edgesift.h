@@ -50,6 +50,9 @@ double edgesift_filter_threshold(const edgesift_filter* filter);
 int edgesift_filter_sample_rate(const edgesift_filter* filter);
 /* A clip longer than the filter's window gets the score of its best window. */
 bool edgesift_filter_decide(const edgesift_filter* filter, const edgesift_sample* sample, edgesift_decision* decision);
+/* For an app that makes the call itself: the request's `media`, which is WAV, or a picture that is `fitted`.
+ * It is valid until this thread's next call of this function. */
+const void* edgesift_filter_encode(const edgesift_filter* filter, const edgesift_sample* sample, size_t* bytes);
 
 /* As in `docs/streams.md`. Start from edgesift_stream_defaults(). */
 typedef struct {

@@ -30,6 +30,16 @@ bool edgesift_filter_decide(const edgesift_filter* filter, const edgesift_sample
   });
 }
 
+const void* edgesift_filter_encode(const edgesift_filter* filter, const edgesift_sample* sample, size_t* bytes) {
+  return guarded([&] {
+    static thread_local std::string media;
+    const Decoded clean = required(filter)->decode(*required(sample));
+    media = filter->encode(clean);
+    *required(bytes) = media.size();
+    return media.data();
+  });
+}
+
 edgesift_stream_options edgesift_stream_defaults() {
   const StreamOptions usual;
   return {usual.before, usual.after, usual.frame_rate, usual.gap, usual.longest, usual.min_change};

@@ -55,6 +55,15 @@ static bool decide(edgesift_sample sample, int times) {
   return printf("ok\t%.9g\t%d\t%.9g\n", decision.score, decision.forward, seconds);
 }
 
+static bool encode(edgesift_sample sample) {
+  size_t bytes;
+  const unsigned char* media = edgesift_filter_encode(filter, &sample, &bytes);
+  if (!media) return false;
+  printf("ok\t");
+  while (bytes--) printf("%02x", *media++);
+  return printf("\n");
+}
+
 #ifdef WITH_CASCADE
 static edgesift_cascade* cascade;
 
@@ -111,6 +120,7 @@ static bool run(void) {
   if (is("variable")) return printf("ok\t%s\n", getenv(words[1]) ? getenv(words[1]) : "");
   if (is("load")) return (filter = edgesift_filter_open(words[1])) && ok();
   if (is("decide")) return decide(sample_at(words + 2), atoi(words[1]));
+  if (is("encode")) return encode(sample_at(words + 1));
   if (is("stream")) return (stream = edgesift_stream_open(filter, NULL, on_event, NULL)) && ok();
   if (is("feed")) return feed(sample_at(words + 2), atoi(words[1]));
   if (is("reset")) return edgesift_stream_reset(stream) && ok();
