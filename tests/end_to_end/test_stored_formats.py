@@ -2,16 +2,20 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from edgesift import Audio, Cascade, Filter
 from edgesift_cloud import Server
+from edgesift_tools.monitor import monitor
 from edgesift_tools.provenance import Seen
+from fleets import drive, serving
 from made_up import picture, sound
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
+RELEASE_2 = STORED.with_name("release-0.2")
 SAMPLES = {
     "audio": Audio(sound("rise"), 16_000),
     "image": picture("ant"),
@@ -27,8 +31,9 @@ def test_a_filter_gives_the_score_that_it_gave(kind):
     assert recorded >= gate.threshold
 
 
-def test_a_cloud_model_answers_what_waits_in_an_outbox(tmp_path):
-    outbox = shutil.copytree(STORED / "outbox", tmp_path / "outbox")
+@pytest.mark.parametrize("release", [STORED, RELEASE_2])
+def test_a_cloud_model_answers_what_waits_in_an_outbox(release, tmp_path):
+    outbox = shutil.copytree(release / "outbox", tmp_path / "outbox")
     with (
         Server(STORED / "table", port=0) as server,
         Cascade(STORED / "table", server.address, outbox=outbox) as cascade,
@@ -36,3 +41,14 @@ def test_a_cloud_model_answers_what_waits_in_an_outbox(tmp_path):
         assert cascade.flush()
         assert [(each.key, each.label) for each in cascade.collect()] == [("answered", "fault"), ("waiting", "fault")]
     assert len(Seen.load(STORED / "table").certifying) > 59
+
+
+def test_a_registry_is_served_and_an_event_store_goes_on(tmp_path):
+    manifest, store = Filter(STORED / "table").manifest, shutil.copy(RELEASE_2 / "events.db", tmp_path)
+    shutil.copytree(STORED / "table", tmp_path / "registry" / manifest.name / manifest.id)
+    shutil.copy(RELEASE_2 / "release.json", tmp_path / "registry" / manifest.name)
+    with serving(registry=tmp_path / "registry", store=store) as server:
+        drive(STORED / "table", server.address, tmp_path, "pump-2", [])
+    (state,) = monitor(store, last=time.time()).filters
+    assert (state.devices, state.events, state.audits, state.decisions) == (2, 4, 2, 4)
+    assert dict(next(each.top for each in state.columns if each.name == "machine")).keys() == {"pump", "fan"}
