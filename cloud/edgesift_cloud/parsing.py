@@ -1,24 +1,33 @@
 """From a request's bytes to its message. Parts are counted first, since two bytes can parse into a hundred."""
 
+import functools
+
 from google.protobuf import json_format
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 from grpc import StatusCode
 
 from edgesift_cloud.calls import CallError
-from edgesift_cloud.service import check_sample_count
 from edgesift_proto import limits
-from edgesift_proto.v1 import inference_pb2 as pb
 
-_HARMLESS_BYTES = 256 * limits.KB
-_OTHER_FIELDS = 32
+# A field takes two bytes at least.
+_HARMLESS_BYTES = 2 * limits.MESSAGE_FIELDS
+# In a packed list, whose whole numbers grow from one byte to eight.
+_BYTES_FOR_A_FIELD = 8
+_WHOLE = (
+    FieldDescriptor.CPPTYPE_INT32,
+    FieldDescriptor.CPPTYPE_INT64,
+    FieldDescriptor.CPPTYPE_UINT32,
+    FieldDescriptor.CPPTYPE_UINT64,
+)
 
 
 def from_protobuf(kind: type[Message], data: bytes) -> Message:
     try:
-        if kind is pb.ClassifyRequest and len(data) > _HARMLESS_BYTES:
-            _count_fields(data)
+        if len(data) > _HARMLESS_BYTES:
+            _count_fields(kind.DESCRIPTOR, data, 0, len(data), limits.MESSAGE_FIELDS)
         return kind.FromString(data)
-    except (DecodeError, IndexError) as error:
+    except (DecodeError, IndexError, RecursionError) as error:
         raise CallError(StatusCode.INVALID_ARGUMENT, f"the request is not a {kind.DESCRIPTOR.name}") from error
 
 
@@ -36,20 +45,43 @@ def from_json(kind: type[Message], data: bytes) -> Message:
         ) from error
 
 
-def _count_fields(data: bytes) -> None:
-    at = fields = 0
-    while at < len(data):
+def _count_fields(kind: Descriptor, data: bytes, at: int, end: int, left: int) -> int:
+    """Gives how many more fields are allowed after those of the message that lies from `at` to `end`."""
+    growing = _growing(kind)
+    while at < end:
         tag, at = _varint(data, at)
-        if tag & 7 in (0, 2):
-            value, at = _varint(data, at)
-            at += value if tag & 7 else 0
+        left -= 1
+        if tag & 7 == 2:
+            size, at = _varint(data, at)
+            if tag >> 3 in growing:
+                inner = growing[tag >> 3]
+                left = _count_fields(inner, data, at, at + size, left) if inner else left - size // _BYTES_FOR_A_FIELD
+            at += size
+        elif tag & 7 == 0:
+            _, at = _varint(data, at)
         else:
             at += {1: 8, 5: 4}.get(tag & 7, 0)
-        fields += 1
-        check_sample_count(fields - _OTHER_FIELDS)
+        if left < 0:
+            raise CallError(
+                StatusCode.INVALID_ARGUMENT, f"a request holds {limits.MESSAGE_FIELDS:,} fields at most; send less"
+            )
+    return left
+
+
+@functools.cache
+def _growing(kind: Descriptor) -> dict[int, Descriptor | None]:
+    """By number, the fields that can parse into much more than their bytes, each with its type if it is a message."""
+    return {
+        field.number: field.message_type
+        for field in kind.fields
+        # A map's entries are many and, in these protocols, flat.
+        if (field.message_type and not field.message_type.GetOptions().map_entry) or field.cpp_type in _WHOLE
+    }
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
+    if data[at] < 128:
+        return data[at], at + 1
     value = 0
     for place in range(10):
         value |= (data[at + place] & 127) << 7 * place

@@ -18,6 +18,7 @@ CELL_CHARACTERS = 10_000
 # The server takes less than a device does, because it takes it from anyone.
 SENT_PIXELS = 52_000_000
 SENT_CLIP_SECONDS = 120
+MESSAGE_FIELDS = 200_000
 JSON_MARKS = 500_000
 
 # For each device that a token or a certificate names. One that has been quiet may send a burst's worth at once.

@@ -7,14 +7,16 @@ import grpc
 import numpy as np
 import pytest
 import soundfile
+from google.protobuf import json_format
 from PIL import Image
 
-from edgesift_cloud import Server
+from edgesift_cloud import CallError, Server
+from edgesift_cloud.parsing import from_json, from_protobuf
 from edgesift_proto import limits
 from edgesift_proto.v1 import inference_pb2 as pb
 from edgesift_proto.v1 import open_inference_pb2 as oip
 from made_up import picture, sound
-from tiny_clouds import code_of, connect, labels, request, sample, vector, write_text_cloud
+from tiny_clouds import connect, labels, request, sample, vector, write_text_cloud
 
 CLASSIFY, INFER = "/edgesift.v1.Inference/Classify", "/inference.GRPCInferenceService/ModelInfer"
 
@@ -99,9 +101,47 @@ def test_long_texts_and_keys_fail_alone(tmp_path):
         assert labels(stub.Classify(pb.ClassifyRequest(samples=samples))) == "!!a"
 
 
-def test_millions_of_empty_samples_are_refused_unparsed(stub, monkeypatch):
-    monkeypatch.setattr(pb.ClassifyRequest, "FromString", lambda data: 1 / 0)
-    assert code_of(stub.channel.unary_unary(CLASSIFY), b"\x12\0" * 4_000_000) == "INVALID_ARGUMENT"
+def inside(numbers, data):
+    """As the content of fields with these numbers, the outermost first."""
+    for number in reversed(numbers):
+        data = bytes([number << 3 | 2]) + pb.FetchResponse(data=data).SerializeToString()[1:]
+    return data
+
+
+@pytest.mark.parametrize(
+    ("path", "numbers", "part"),
+    [
+        pytest.param(CLASSIFY, [], b"\x12\0", id="samples"),
+        pytest.param(CLASSIFY, [2, 5], b"\x0a\0", id="cells"),
+        pytest.param(CLASSIFY, [2, 6, 1], b"\0\0", id="axes"),
+        pytest.param(INFER, [], b"\x2a\0", id="inputs"),
+        pytest.param(INFER, [5, 5], b"\x42\0", id="texts"),
+    ],
+)
+def test_millions_of_empty_parts_are_refused_unparsed_at_any_depth(stub, path, numbers, part):
+    refusal = stub.channel.unary_unary(path).future(inside(numbers, part * 2_000_000))
+    assert (refusal.code().name, "fields at most" in refusal.details()) == ("INVALID_ARGUMENT", True)
+
+
+def test_a_full_message_of_wide_rows_is_not_too_many_fields():
+    row = pb.Sample(event_id="e", row={"cells": {f"column {number}": {"number": 1} for number in range(150)}})
+    message = pb.ClassifyRequest(samples=[row] * limits.SAMPLES_PER_MESSAGE)
+    assert from_protobuf(pb.ClassifyRequest, message.SerializeToString()) == message
+
+
+def test_damaged_large_messages_and_json_are_the_callers_fault():
+    large = pb.ClassifyRequest(
+        samples=[sample(np.random.default_rng(0).normal(size=50_000)), *request(0, 1).samples] * 3
+    )
+    text = json_format.MessageToJson(request(0, 1, model="tiny", tallies=[{"scores": [1, 2]}])).encode()
+    for parse, data in ((from_protobuf, large.SerializeToString()), (from_json, text)):
+        codes = set()
+        for each in damaged(data, 300, 2):
+            try:
+                parse(pb.ClassifyRequest, each)
+            except CallError as error:
+                codes.add(error.code.name)
+        assert codes == {"INVALID_ARGUMENT"}
 
 
 def test_the_largest_message_passes_and_a_larger_one_is_told_apart_from_overload(stub):
