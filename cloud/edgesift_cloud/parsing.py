@@ -1,6 +1,7 @@
 """From a request's bytes to its message. Parts are counted first, since two bytes can parse into a hundred."""
 
 import functools
+from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
@@ -45,7 +46,7 @@ def from_json(kind: type[Message], data: bytes) -> Message:
         ) from error
 
 
-def _count_fields(kind: Descriptor, data: bytes, at: int, end: int, left: int) -> int:
+def _count_fields(kind: Any, data: bytes, at: int, end: int, left: int) -> int:
     """Gives how many more fields are allowed after those of the message that lies from `at` to `end`."""
     growing = _growing(kind)
     while at < end:
