@@ -94,6 +94,16 @@ def test_the_demo(tmp_path, cli):
     assert "through gRPC on 127.0.0.1" in output
 
 
+def test_measuring_loads_no_training_library(table_bundle, table_data, tmp_path):
+    script = (
+        "import sys; from edgesift_tools.cli import main; *words, out = sys.argv[1:];"
+        "statuses = main(['eval', *words]), main(['certify', *words, '--recall', '0.9', '--out', out]);"
+        "print(statuses, {'torch', 'sklearn', 'optuna', 'scipy.stats'} & set(sys.modules))"
+    )
+    words = [sys.executable, "-c", script, table_bundle, table_data, tmp_path / "new"]
+    assert subprocess.run(words, capture_output=True, text=True, check=True).stdout.endswith("(0, 0) set()\n")
+
+
 def test_the_device_loads_no_heavy_library_and_turns_telemetry_off(picture_bundle, pictures):
     script = (
         "import os, sys; del os.environ['ORT_DISABLE_TELEMETRY'];"

@@ -1,7 +1,8 @@
 """Turns scores into probabilities, using rows that nothing was fitted to."""
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from edgesift_proto.arrays import Array
 from edgesift_proto.manifests import SCORE_BINS, Baseline, Calibration, score_bin
@@ -17,7 +18,7 @@ def filter_calibration(scores: Array, is_target: Array, event_rate: float) -> Ca
         # The faint pull towards the score itself decides where there are too few rows to.
         return float((np.logaddexp(0, logits) - wanted * logits).sum() + 0.1 * np.square(line - (1, 0)).sum())
 
-    slope, intercept = optimize.minimize(loss, (1.0, 0.0), bounds=((1e-3, None), (None, None))).x
+    slope, intercept = scipy.optimize.minimize(loss, (1.0, 0.0), bounds=((1e-3, None), (None, None))).x
     shift = special.logit(event_rate) - np.log((targets + 1) / (others + 1))
     return Calibration(round(float(slope), 4), round(float(intercept + shift), 4), event_rate)
 
@@ -46,4 +47,4 @@ def temperature(logits: Array, truth: Array) -> float:
     def loss(log_temperature: float) -> float:
         return float(-(wanted * special.log_softmax(logits / np.exp(log_temperature), axis=1)).sum())
 
-    return round(float(np.exp(optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded").x)), 3)
+    return round(float(np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-3, 3), method="bounded").x)), 3)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special, stats
+from scipy import special
 
 from edgesift_proto.arrays import Array
 
@@ -34,7 +34,7 @@ def recall_bound(scores: Array, recall: float, groups: ArrayLike | None = None) 
         return Bound(math.inf, 0.0, 0.0)
     size = count if groups is None else effective_size(groups, _correlation(scores, groups), recall)
     misses = np.arange(count) * size / count
-    bounds = stats.beta.ppf(1 - CONFIDENCE, size - misses, misses + 1)
+    bounds = special.betaincinv(size - misses, misses + 1, 1 - CONFIDENCE)
     rank = max(0, int((bounds >= recall).sum()) - 1)
     return Bound(float(np.sort(scores)[rank]), float(bounds[rank]), float(size))
 
@@ -56,7 +56,7 @@ def effective_size(groups: ArrayLike, correlation: float, recall: float) -> floa
         return 0.0
     # What counts is how misses correlate. For normal scores, the chance of two misses follows from Owen's T.
     miss = 1 - recall
-    both = miss - 2 * special.owens_t(stats.norm.ppf(miss), math.sqrt((1 - correlation) / (1 + correlation)))
+    both = miss - 2 * special.owens_t(special.ndtri(miss), math.sqrt((1 - correlation) / (1 + correlation)))
     of_misses = max(0.0, (both - miss**2) / (miss * recall))
     return float(sizes.sum() / (1 + (np.square(sizes).sum() / sizes.sum() - 1) * of_misses))
 
@@ -68,7 +68,7 @@ def _correlation(scores: Array, groups: ArrayLike) -> float:
     count, between_df, within_df = len(scores), len(sizes) - 1, len(scores) - len(sizes)
     if not within_df:
         return 0.0
-    ranks = stats.norm.ppf(stats.rankdata(scores) / (count + 1))
+    ranks = special.ndtri(pd.Series(scores).rank().to_numpy() / (count + 1))
     means = np.bincount(codes, ranks) / sizes
     within = np.square(ranks - means[codes]).sum() / within_df
     if not between_df:
@@ -76,6 +76,6 @@ def _correlation(scores: Array, groups: ArrayLike) -> float:
     between = (sizes * np.square(means - ranks.mean())).sum() / between_df
     if between + within < 1e-12:  # every score is the same
         return 0.0
-    between /= stats.f.ppf(1 - _CORRELATION_QUANTILE, between_df, within_df)
+    between /= special.fdtri(between_df, within_df, 1 - _CORRELATION_QUANTILE)
     typical_size = (count - np.square(sizes).sum() / count) / between_df
     return float(np.clip((between - within) / (between + (typical_size - 1) * within), 0, 1))

@@ -1,7 +1,7 @@
 """The figures by which filters are judged."""
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from edgesift_proto.arrays import Array
 
@@ -22,8 +22,9 @@ def leak(scores: Array, is_target: Array) -> float:
 
 def interval(hits: int, count: int) -> tuple[float, float]:
     """The two-sided 95% Clopper-Pearson interval of a share."""
-    bounds = stats.binomtest(hits, count).proportion_ci()
-    return float(bounds.low), float(bounds.high)
+    low = special.betaincinv(hits, count - hits + 1, 0.025) if hits else 0
+    high = special.betaincinv(hits + 1, count - hits, 0.975) if hits < count else 1
+    return float(low), float(high)
 
 
 def calls_saved(recall: float, false_forward_rate: float, event_rate: float) -> float:

@@ -18,7 +18,6 @@ from edgesift_tools.kinds import KINDS
 from edgesift_tools.options import Columns
 from edgesift_tools.progress import say
 from edgesift_tools.scoring import cloud_answers
-from edgesift_tools.teachers.own import check_against_labels
 from edgesift_tools.teachers.teacher import Teacher
 from edgesift_tools.threshold import Truth, check_enough
 
@@ -72,6 +71,8 @@ def parted_task(
     is_new: bool = False,
 ) -> Task:
     """A cloud model that `is_new` to edgesift is checked against the labels, and calibrated on them."""
+    from edgesift_tools.teachers.own import check_against_labels  # loads torch
+
     data, against = with_truth(data, teacher, targets)
     is_checked = is_new and against == "labels"
     if is_checked:

@@ -1,15 +1,16 @@
 """Audio clips."""
 
+from __future__ import annotations
+
 import base64
 import io
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optuna
+import scipy
 import soundfile
 import soxr
-from scipy import signal
 
 from edgesift_edge.features.audio import LogMelFeaturizer
 from edgesift_proto import limits
@@ -20,10 +21,13 @@ from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.kinds.soundscapes import noise, soundscape
 from edgesift_tools.options import TeacherOptions
-from edgesift_tools.student import sounds
-from edgesift_tools.student.lessons import Lessons, Recipe, Student
-from edgesift_tools.student.training import Trainer
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 _ENCODER = "openai/whisper-base"
 _RATE = 16_000
@@ -80,7 +84,7 @@ class AudioKind(Kind):
             return spec.windows(clip)
         hop = size // 20
         energy = np.add.reduceat(np.square(clip), range(0, len(clip), hop))
-        middle = int(signal.convolve(energy, np.hanning(22), "same").argmax()) * hop + hop // 2
+        middle = int(scipy.signal.convolve(energy, np.hanning(22), "same").argmax()) * hop + hop // 2
         loudest = int(np.clip(middle - size // 2, 0, len(clip) - size))
         others = [start for start in range(0, len(clip) - size + 1, size) if abs(start - loudest) >= size]
         starts = [loudest, *others[:: 1 + len(others) // _MOST_EXCERPTS]]
@@ -96,9 +100,11 @@ class AudioKind(Kind):
             yield soundscape(spec.window_samples, spec.sample_rate, random)
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
+        from edgesift_tools.student import sounds
+
         return sounds.default_recipe(lessons, max_size)
 
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         return {
             "bands": trial.suggest_int("bands", 24, 48, step=8),
             "stem": trial.suggest_int("stem", 8, 24, step=4),
@@ -107,9 +113,13 @@ class AudioKind(Kind):
         }
 
     def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
+        from edgesift_tools.student import sounds
+
         return sounds.train(lessons, recipe, trainer)
 
     def plain_features(self, spec: AudioInput, window: Array) -> Array:
+        from edgesift_tools.student import sounds
+
         frames = LogMelFeaturizer(spec, sounds.log_mel(spec, bands=16)).frames(window)[..., 0]
         return np.concatenate([frames.mean(0), frames.max(0)])
 
@@ -134,6 +144,8 @@ def _altered(window: Floats, random: np.random.Generator) -> Floats:
     changed = changed[start : start + size]
     if random.random() < 0.3:
         echo = random.standard_normal(length := int(random.uniform(0.05, 0.4) * _RATE)) * np.geomspace(1, 2e-3, length)
-        changed = changed + signal.fftconvolve(changed, echo * random.uniform(0.1, 1) / np.linalg.norm(echo))[:size]
+        changed = (
+            changed + scipy.signal.fftconvolve(changed, echo * random.uniform(0.1, 1) / np.linalg.norm(echo))[:size]
+        )
     changed = changed + noise(size, random) * changed.std() * 10 ** (-random.uniform(8, 40) / 20)
     return np.asarray(np.clip(changed * 10 ** (random.uniform(-15, 6) / 20), -1, 1), np.float32)

@@ -1,12 +1,16 @@
-"""What the toolchain needs to know about a kind of sample."""
+"""What the toolchain needs to know about a kind of sample.
+
+A kind imports torch and scikit-learn only in the methods that train, so that `eval` and `certify` start without them.
+"""
+
+from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optuna
 
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import EdgesiftError
@@ -16,9 +20,13 @@ from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.options import TeacherOptions
 from edgesift_tools.progress import each_of
 from edgesift_tools.shelf import Shelf
-from edgesift_tools.student.lessons import Lessons, Recipe, Student
-from edgesift_tools.student.training import Trainer
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Kind(ABC):
         """The default settings."""
 
     @abstractmethod
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         """Another `Recipe.shape` for tuning to try."""
 
     @abstractmethod

@@ -1,12 +1,13 @@
 """Photos."""
 
+from __future__ import annotations
+
 import base64
 import io
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import optuna
 from PIL import Image
 
 from edgesift_proto.arrays import Array
@@ -17,10 +18,13 @@ from edgesift_proto.manifests import PixelFeed
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
-from edgesift_tools.student import photos
-from edgesift_tools.student.lessons import Lessons, Recipe, Student
-from edgesift_tools.student.training import Trainer
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 _ENCODER = "microsoft/resnet-50"
 _SMALL = ImageInput(64, 64)
@@ -85,13 +89,17 @@ class ImageKind(Kind):
             yield np.clip(np.full(3, colour) + noise, 0, 255).astype(np.uint8)
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
+        from edgesift_tools.student import photos
+
         return photos.default_recipe(lessons, max_size)
 
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         side = recipe.shape["side"]
         return recipe.shape | {"side": trial.suggest_int("side", max(4, side // 2), side * 8 // 7)}
 
     def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
+        from edgesift_tools.student import photos
+
         return photos.train(lessons, recipe, trainer)
 
     def plain_features(self, spec: ImageInput, window: Array) -> Array:

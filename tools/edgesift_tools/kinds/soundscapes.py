@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import signal
+import scipy
 
 from edgesift_proto.arrays import Array, Floats
 
@@ -56,4 +56,4 @@ def _rhythm(size: int, rate: int, random: np.random.Generator) -> Array:
     count = int(2 ** random.uniform(0, 5))
     strikes[random.integers(size, size=count)] = random.lognormal(0, 1, count)
     decay = np.exp(-1 / (rate * 10 ** random.uniform(-2.7, -0.5)))
-    return np.asarray(signal.lfilter([1], [1, -decay], strikes))
+    return np.asarray(scipy.signal.lfilter([1], [1, -decay], strikes))

@@ -1,12 +1,12 @@
 """Table rows."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optuna
 import pandas as pd
-from sklearn.tree import DecisionTreeClassifier
 
 from edgesift_proto.arrays import Array, Floats
 from edgesift_proto.errors import DataError, EdgesiftError, listing
@@ -18,10 +18,13 @@ from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
 from edgesift_tools.progress import each_of
 from edgesift_tools.shelf import Shelf
-from edgesift_tools.student import rows
-from edgesift_tools.student.lessons import Lessons, Recipe, Student
-from edgesift_tools.student.training import Trainer
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 # Trees tell 255 values of a column apart. A rarer category than this says more about its rows than of its kind.
 _MOST_CATEGORIES = 250
@@ -44,6 +47,8 @@ class TableKind(Kind):
 
     def check(self, train: Dataset) -> None:
         """Stops at a column that alone tells the label, or tells the targets, on rows that it was not fitted to."""
+        from sklearn.tree import DecisionTreeClassifier
+
         sample = train.at_most(_GIVEAWAY_ROWS)
         halves = sample.rows.digest.to_numpy() % 2 == 0
         cells = _cells(train)
@@ -98,12 +103,16 @@ class TableKind(Kind):
         yield from np.where(swapped, values[second], values[first])
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
+        from edgesift_tools.student import rows
+
         return rows.default_recipe(lessons, max_size)
 
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         return {"bins": trial.suggest_int("bins", 16, 256, log=True), "layers": trial.suggest_int("layers", 1, 3)}
 
     def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
+        from edgesift_tools.student import rows
+
         return rows.train(lessons, recipe, trainer)
 
     def plain_features(self, spec: TableInput, window: Array) -> Array:

@@ -1,24 +1,25 @@
 """Ready arrays."""
 
-import math
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optuna
-import torch
 
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import EdgesiftError
-from edgesift_proto.kinds.tensor import TensorInput, Verbatim
+from edgesift_proto.kinds.tensor import TensorInput
 from edgesift_proto.limits import KB
 from edgesift_tools.data.dataset import Dataset
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
-from edgesift_tools.student.distillation import distil, widest
-from edgesift_tools.student.lessons import Batch, Lessons, Recipe, Student, as_tensor
-from edgesift_tools.student.training import Trainer
-from edgesift_tools.student.vectors import perceptron
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 
 class TensorKind(Kind):
@@ -44,27 +45,17 @@ class TensorKind(Kind):
         return tuple(next(iter(data)).shape)
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
-        steps = int(np.clip(len(lessons.windows), 300, 6000))
-        return Recipe(max_size=max_size, steps=steps, int8_steps=steps // 20, rate=5e-3, shape={"layers": 2})
+        from edgesift_tools.student import tensors
 
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+        return tensors.default_recipe(lessons, max_size)
+
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         return {"layers": trial.suggest_int("layers", 1, 3)}
 
     def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
-        features = Verbatim((1, 1, math.prod(lessons.spec.shape)))
+        from edgesift_tools.student import tensors
 
-        def views(rows: torch.Tensor) -> Batch:
-            inputs = as_tensor(lessons.windows.take(rows)).reshape(-1, *features.shape)
-            return Batch(
-                inputs + 0.05 * recipe.augment * inputs.std(0) * torch.randn_like(inputs), lessons.wanted[rows]
-            )
-
-        layers = recipe.shape["layers"]
-        network = widest(
-            lambda width: perceptron(features.shape[2], [width] * layers, lessons), range(4, 257, 4), recipe.max_size
-        )
-        distil(network, lessons, views, recipe, trainer)
-        return Student(features, network, views)
+        return tensors.train(lessons, recipe, trainer)
 
     def plain_features(self, spec: TensorInput, window: Array) -> Array:
         return window.reshape(-1)[:: 1 + window.size // 1024]

@@ -1,14 +1,12 @@
 """Texts."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import optuna
-import torch
-from scipy import sparse
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from edgesift_cloud.feeds import TOKEN_INPUTS
 from edgesift_edge.features.text import HashedTextFeaturizer
@@ -18,21 +16,20 @@ from edgesift_proto.kinds.text import HashedText, TextInput
 from edgesift_proto.limits import KB
 from edgesift_proto.manifests import TokenFeed
 from edgesift_tools.data.dataset import Dataset
-from edgesift_tools.int8.scales import Grid
 from edgesift_tools.kinds.base import Kind, ModelInput, Preview
 from edgesift_tools.options import TeacherOptions
 from edgesift_tools.shelf import Shelf
-from edgesift_tools.student.distillation import distil, widest
-from edgesift_tools.student.lessons import Batch, Lessons, Recipe, Student, as_tensor
-from edgesift_tools.student.network import Network
-from edgesift_tools.student.training import Trainer
-from edgesift_tools.student.vectors import perceptron
 from edgesift_tools.teachers.teacher import Teacher
+
+if TYPE_CHECKING:
+    from optuna import Trial
+
+    from edgesift_tools.student.lessons import Lessons, Recipe, Student
+    from edgesift_tools.student.training import Trainer
 
 _ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _SPEC = TextInput()
-_INPUT_GRID = Grid(1 / 127, 128)
 _MOST_INVENTED_WORDS = 400_000
 _MOST_TOKENS = 512
 
@@ -77,13 +74,11 @@ class TextKind(Kind):
             yield _window("".join(piece for piece in mixed if random.random() > 0.1).strip())
 
     def recipe(self, lessons: Lessons, max_size: int) -> Recipe:
-        steps = int(np.clip(len(lessons.windows) // 16, 300, 6000))
-        shape = {"embedding": 16 if max_size > 48 * KB else 8, "shortest": 3, "longest": 5, "word_weight": 2}
-        return Recipe(
-            max_size=max_size, steps=steps, int8_steps=steps // 20, batch=128, rate=3e-3, decay=2, mix=0.3, shape=shape
-        )
+        from edgesift_tools.student import texts
 
-    def vary(self, recipe: Recipe, trial: optuna.Trial) -> dict[str, int]:
+        return texts.default_recipe(lessons, max_size)
+
+    def vary(self, recipe: Recipe, trial: Trial) -> dict[str, int]:
         return {
             "embedding": trial.suggest_int("embedding", 4, 32, step=4),
             "shortest": trial.suggest_int("shortest", 3, 5),
@@ -92,25 +87,9 @@ class TextKind(Kind):
         }
 
     def train(self, lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
-        shape = recipe.shape
+        from edgesift_tools.student import texts
 
-        def make(buckets: int) -> Network:
-            return perceptron(buckets, [shape["embedding"], 3 * shape["embedding"]], lessons, linear_first=True)
-
-        network = widest(make, range(64, 1 << 16, 64), recipe.max_size)
-        features = HashedText(
-            network.input_shape[2], tuple(sorted({shape["shortest"], shape["longest"]})), shape["word_weight"]
-        )
-        compute = HashedTextFeaturizer(_SPEC, features)
-        vectors = _stacked((compute(window.item())[0].reshape(-1) for window in lessons.windows), features.buckets)
-
-        def views(rows: torch.Tensor) -> Batch:
-            chosen = vectors[rows.numpy()]
-            chosen.data *= (torch.rand(chosen.nnz) > 0.1 * recipe.augment).numpy()
-            return Batch(as_tensor(chosen.toarray()).reshape(-1, *compute.shape), lessons.wanted[rows])
-
-        distil(network, lessons, views, recipe, trainer)
-        return Student(features, network, views, _INPUT_GRID)
+        return texts.train(lessons, recipe, trainer)
 
     def plain_features(self, spec: TextInput, window: Any) -> Array:
         return HashedTextFeaturizer(spec, HashedText(1024, (), 1))(str(window))[0].reshape(-1)
@@ -121,6 +100,8 @@ class TextKind(Kind):
 
 def is_english(texts: list[str]) -> bool:
     """Whether nine in ten of the texts that are long enough to tell have English function words and letters."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     verdicts = []
     for text in texts[:: 1 + len(texts) // 5000]:
         words, letters = re.findall(r"\w+", text.casefold()), [each for each in text if each.isalpha()]
@@ -138,9 +119,3 @@ def _window(text: str) -> Array:
 def _pieces(text: str) -> list[str]:
     """Words, each with a space after it, or single characters in scripts that use no spaces."""
     return re.findall("[\u0e00-\u0eff\u2e80-\ua4cf]\\s*|[^\\s\u0e00-\u0eff\u2e80-\ua4cf]+\\s*", text + " ")
-
-
-def _stacked(vectors: Iterator[Array], width: int) -> Any:
-    places, values = zip(*((np.flatnonzero(each).astype(np.int32), each[each != 0]) for each in vectors), strict=True)
-    ends = np.cumsum([0, *map(len, places)])
-    return sparse.csr_array((np.concatenate(values), np.concatenate(places), ends), (len(places), width))
