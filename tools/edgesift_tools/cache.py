@@ -53,6 +53,7 @@ def cached_outputs(model: object, windows: Shelf, run: Callable[[Array], Array],
         store.execute("CREATE TABLE IF NOT EXISTS outputs (window BLOB PRIMARY KEY, output BLOB)")
         known = {window for (window,) in store.execute("SELECT window FROM outputs")}
         missing = list({digest: at for at, digest in enumerate(windows.digests) if digest not in known}.values())
+        missing.sort(key=windows.size_of)  # texts are padded to the longest in their batch
         batches = [missing[start : start + batch] for start in range(0, len(missing), batch)]
         computed = (_mapper.get() if len(batches) > 1 else map)(run, map(windows.take, batches))
         for positions, outputs in zip(track(batches, title) if batches else (), computed, strict=True):

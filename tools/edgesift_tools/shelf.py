@@ -35,6 +35,9 @@ class Shelf:
         content = str(item.tolist()).encode(errors="replace") if item.dtype == object else item.tobytes()
         self.digests.append(hashlib.sha256(repr(item.shape).encode() + content).digest()[:16])
 
+    def size_of(self, position: int) -> int:
+        return self._ends[position + 1] - self._ends[position]
+
     def take(self, positions: Iterable[int]) -> Array:
         return np.stack([self._read(int(position)) for position in positions])
 
@@ -43,5 +46,5 @@ class Shelf:
 
     def _read(self, position: int) -> Array:
         self._file.seek(self._ends[position])
-        item: Array = pickle.loads(self._file.read(self._ends[position + 1] - self._ends[position]))
+        item: Array = pickle.loads(self._file.read(self.size_of(position)))
         return item
