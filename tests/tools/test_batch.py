@@ -133,6 +133,10 @@ def test_tensors(run, tmp_path):
     assert (last["key"], last["input_label"], "NaN" in last["error"]) == ("b.npz[20]", 20, True)
     pq.write_table(pa.table({"tensor": tensors[:20].reshape(20, 6).tolist()}), tmp_path / "c.parquet")
     assert [row["score"] for row in run(tmp_path / "bundle", tmp_path / "c.parquet")] == [row["score"] for row in rows]
+    uneven = [tensors[0].ravel().tolist(), None, [1.0], [], [None] * 6]
+    pq.write_table(pa.table({"tensor": uneven}), tmp_path / "d.parquet")
+    found = run(tmp_path / "bundle", tmp_path / "d.parquet")
+    assert [row["score"] for row in found] == [rows[0]["score"], None, None, None, None]
 
 
 def test_a_recording_has_a_row_for_each_event_and_never_none(run, sound_bundle, tmp_path):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from edgesift_proto.bundle import PathLike
-from edgesift_tools.batch.columns import beside_results, sample_columns
-from edgesift_tools.batch.sifter import RESULTS, joined, opened
+from edgesift_tools.batch.sifter import RESULTS, beside_results, joined, opened
 from edgesift_tools.cluster import shared
+from edgesift_tools.data.chunks import sample_columns
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

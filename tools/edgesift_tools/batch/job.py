@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from edgesift_proto.bundle import PathLike
 from edgesift_proto.errors import EdgesiftError
-from edgesift_tools.batch.chunks import read_chunks
 from edgesift_tools.batch.journal import journal_for
 from edgesift_tools.batch.local import on_cores
-from edgesift_tools.batch.sifter import RESULTS, joined, opened
+from edgesift_tools.batch.sifter import RESULTS, beside_results, joined, opened
 from edgesift_tools.batch.summary import Summary
 from edgesift_tools.batch.writers import check_out, write
 from edgesift_tools.cluster import Spark, connected, spread
+from edgesift_tools.data.chunks import read_chunks
 from edgesift_tools.options import Columns
 from edgesift_tools.progress import counter, say
 
@@ -66,9 +66,9 @@ def batch(
         with closing(sifted), counter("Sifting", "samples") as progress:
             for results in sifted:
                 number, digest, kept = running.popleft()
-                journal.add(
-                    number, digest, joined(kept, results).select(["key", *RESULTS.names, *kept.schema.names[1:]])
-                )
+                passed = beside_results(kept.schema.names[1:], reserved=["key"])
+                rows = joined(kept.rename_columns(["key", *passed]), results)
+                journal.add(number, digest, rows.select(["key", *RESULTS.names, *passed]))
                 progress.update(len(kept))
         write(Path(out), summary.counting(journal.results(count)))
     return summary

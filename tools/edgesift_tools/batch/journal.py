@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from edgesift_proto.errors import EdgesiftError
-from edgesift_tools.batch.chunks import Chunk
+from edgesift_tools.data.chunks import Chunk
 
 
 class Journal:

@@ -1,22 +1,19 @@
 """Both stages in one process: Arrow rows in, Arrow results out. Local workers and Spark's executors run this."""
 
-import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 
 from edgesift_cloud.model import CloudModel
 from edgesift_edge.filter import Filter
 from edgesift_proto.bundle import PathLike, read_manifest, verify
 from edgesift_proto.errors import EdgesiftError, SampleError
-from edgesift_proto.kinds.tensor import TensorInput
 from edgesift_proto.manifests import CloudManifest, DeviceManifest
 from edgesift_proto.v1 import inference_pb2 as pb
+from edgesift_tools.data.chunks import samples_in
 from edgesift_tools.portable import Portable
 from edgesift_tools.run.recordings import as_recording
 
@@ -56,6 +53,19 @@ def joined(rows: pa.RecordBatch, results: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(columns, schema=pa.schema([*rows.schema, *RESULTS]))
 
 
+def beside_results(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
+    """The names, with `input_` before any that a result's column has, in whatever letter case."""
+    names = list(names)
+    ours = {*RESULTS.names, *reserved}
+    taken = ours | {name.casefold() for name in names}
+    for at, name in enumerate(names):
+        if name.casefold() in ours:
+            while names[at].casefold() in taken:
+                names[at] = f"input_{names[at]}"
+            taken.add(names[at].casefold())
+    return names
+
+
 class Sifter:
     """Candidates reach the cloud model one at a time, so that no result depends on how the rows were divided."""
 
@@ -66,9 +76,9 @@ class Sifter:
         self._model = CloudModel(folder, cloud.model, cloud.targets, threads=threads)
 
     def __call__(self, samples: pa.RecordBatch) -> pa.RecordBatch:
-        """`samples` has a table's columns, or else one column. Each row gets one result, or one for each event."""
+        """Each row gets one result, or one for each event."""
         results: list[Fields] = []
-        for row, sample in enumerate(self._samples(samples)):
+        for row, sample in enumerate(samples_in(samples, self._spec)):
             first = len(results)
             try:
                 for fields in self._results(sample):
@@ -82,17 +92,9 @@ class Sifter:
                 results.append({"row": row, "status": "filtered", "forward": False})
         return pa.RecordBatch.from_struct_array(pa.array(results, pa.struct([_ROW, *RESULTS])))
 
-    def _samples(self, samples: pa.RecordBatch) -> Iterable[object]:
-        if self._spec.kind == "table":
-            return list(samples.to_pylist())
-        cells = (cell.as_py() for cell in samples.column(0))
-        return map(_file, cells) if self._spec.wire_field == "media" else cells
-
     def _results(self, sample: Any) -> Iterator[Fields]:
         if sample is None:
             raise SampleError("the row has no sample")
-        if isinstance(self._spec, TensorInput) and np.shape(sample) == (math.prod(self._spec.shape),):
-            sample = np.reshape(sample, self._spec.shape)
         recording = as_recording(sample, self._spec, self._events, None, 1)
         if recording is None:
             clean = self._spec.decode(sample)
@@ -122,13 +124,6 @@ class Sifter:
             "confidence": answer.confidence,
             "unsure": answer.unsure,
         }
-
-
-def _file(cell: object) -> object:
-    """A path for a name or a `file:` URI, which is how Spark spells local files. Encoded bytes stay as they are."""
-    if not isinstance(cell, str):
-        return cell
-    return Path(unquote(cell.removeprefix("file:"), errors="surrogateescape") if cell.startswith("file:/") else cell)
 
 
 def _failure(error: Exception) -> Fields:

@@ -1,21 +1,30 @@
 """`edgesift run`: the cascade, or the filter alone. Only videos, and files of texts, rows or tensors need an extra."""
 
 import dataclasses
+import math
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 from edgesift import Cascade, Client, Filter, Result, SampleError, Status
+from edgesift_edge.streams.base import Event
 from edgesift_proto.bundle import PathLike, read_manifest
 from edgesift_proto.errors import DataError
+from edgesift_proto.limits import MESSAGE_BYTES
 from edgesift_proto.manifests import DeviceManifest
 from edgesift_tools.run.inputs import named_samples
-from edgesift_tools.run.recordings import Recording, as_recording
+from edgesift_tools.run.recordings import as_recording
 
 _ANSWER_SECONDS = 60
 _CONNECT_SECONDS = 10
+# How many candidates may be unanswered while files are still being read.
+_AHEAD = 256
+_FIELDS = [field.name for field in dataclasses.fields(Result)]
 
 
 def run(
@@ -36,77 +45,89 @@ def run(
     what would be forwarded has the status "candidate".
     """
     _, manifest = read_manifest(bundle, DeviceManifest)
-    samples = named_samples(inputs, manifest.input.kind)
+    samples = named_samples(inputs, manifest.input)
+    is_piped = "-" in inputs
+    is_live = is_piped and bool(sample_rate)
     with ExitStack() as stack:
-        runner: _Alone | _Connected
         if server:
             with Client(server, model=manifest.name, **security) as client:
                 client.describe(_CONNECT_SECONDS)
-            # Files can be run again, so only what was heard live needs an outbox that outlives this call.
-            outbox = None if sample_rate and "-" in inputs else stack.enter_context(tempfile.TemporaryDirectory())
-            cascade = stack.enter_context(Cascade(bundle, server, outbox=outbox, runtime=runtime, **security))
-            runner, gate = _Connected(cascade), cascade.filter
-        else:
-            gate = Filter(bundle, runtime)
-            runner = _Alone(gate)
+            options = {"runtime": runtime, **security}
+            if not is_live:  # files can be run again, so their outbox need not outlive this call
+                options["outbox"] = stack.enter_context(tempfile.TemporaryDirectory())
+                options["outbox_bytes"] = 2 * _AHEAD * MESSAGE_BYTES
+            cascade = stack.enter_context(Cascade(bundle, server, **options))
+        gate = cascade.filter if server else Filter(bundle, runtime)
+        sifter = cascade if server else _Alone(gate)
         if not gate.certificate.certified:
             print(gate.certificate.sentence(), file=sys.stderr)
 
-        def results(sample: object, key: str) -> Iterator[Result]:
+        def submitted(sample: object, key: str) -> Iterator[list[Result]]:
             try:
                 recording = as_recording(sample, manifest.input, events, sample_rate, channels)
-                yield from runner.events(recording, key) if recording else [runner.classify(sample, key)]
-                if recording and recording.fault:
+                if recording is None:
+                    yield [sifter.submit(sample, key)]
+                    return
+                yield from recording.played(sifter.stream(key=key, **recording.options))
+                if recording.fault:
                     raise recording.fault
             except (SampleError, DataError) as error:
-                yield Result(key=key, status=Status.FAILED, error=str(error))
+                yield [Result(key=key, status=Status.FAILED, error=str(error))]
 
-        for name, sample in samples:
-            for result in results(sample, name.encode(errors="backslashreplace").decode()):
-                fields = {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
-                fields["forward"] = result.score is not None and result.score >= gate.threshold
-                yield fields | {"status": "candidate" if fields["forward"] and not server else str(result.status)}
+        keyed = ((sample, name.encode(errors="backslashreplace").decode()) for name, sample in samples)
+        steps = chain.from_iterable(submitted(*each) for each in keyed)
+        # A microphone cannot wait for the network, and whoever writes a line may wait for its answer.
+        ahead = math.inf if is_live else 0 if is_piped else _AHEAD
+        for result in _answered(cascade, steps, ahead) if server else chain.from_iterable(steps):
+            fields = {name: getattr(result, name) for name in _FIELDS}
+            fields["forward"] = result.score is not None and result.score >= gate.threshold
+            fields["status"] = "candidate" if fields["forward"] and not server else str(result.status)
+            yield fields
+
+
+def _answered(cascade: Cascade, steps: Iterable[list[Result]], ahead: float) -> Iterator[Result]:
+    """The results in their order, each `queued` one replaced by its answer. Up to `ahead` answers are awaited at once,
+    so that a round trip holds nothing up. What the server leaves unanswered comes out as `queued`.
+    """
+    held: OrderedDict[object, Result] = OrderedDict()
+
+    def released(*, everything: bool) -> Iterator[Result]:
+        waiting = None
+        while everything and waiting != (waiting := cascade.stats().waiting):  # for as long as it makes progress
+            cascade.flush(_ANSWER_SECONDS)
+        stats = cascade.stats()
+        if everything or stats.uncollected:
+            held.update((answer.event_id, answer) for answer in cascade.collect())
+        while held and (everything or next(iter(held.values())).status is not Status.QUEUED):
+            _, result = held.popitem(last=False)
+            yield dataclasses.replace(result, error=stats.last_error) if result.status is Status.QUEUED else result
+
+    try:
+        for results in steps:
+            held.update((result.event_id or object(), result) for result in results)
+            has_queued = any(result.status is Status.QUEUED for result in results)
+            yield from released(everything=has_queued and cascade.stats().waiting >= ahead)
+    except DataError:  # an input that cannot be read takes no earlier result with it
+        yield from released(everything=True)
+        raise
+    yield from released(everything=True)
 
 
 class _Alone:
+    """What `run` needs of a `Cascade`, with no server behind it."""
+
     def __init__(self, gate: Filter) -> None:
         self._gate = gate
 
-    def classify(self, sample: object, key: str) -> Result:
+    def submit(self, sample: object, key: str) -> Result:
         return self._result(key, self._gate.score(sample))
 
-    def events(self, recording: Recording, key: str) -> Iterator[Result]:
-        stream = self._gate.stream(**recording.options)
-        for found in recording.played(stream):
-            yield from (self._result(key, event.score, start=event.start, end=event.end) for event in found)
+    def stream(self, *, key: str, **options: Any) -> SimpleNamespace:
+        def results(events: list[Event]) -> list[Result]:
+            return [self._result(key, event.score, start=event.start, end=event.end) for event in events]
+
+        stream = self._gate.stream(**options)
+        return SimpleNamespace(feed=lambda *chunk: results(stream.feed(*chunk)), reset=lambda: results(stream.reset()))
 
     def _result(self, key: str, score: float, **times: Any) -> Result:
         return Result(key=key, status=Status.FILTERED, score=score, probability=self._gate.probability(score), **times)
-
-
-class _Connected:
-    def __init__(self, cascade: Cascade) -> None:
-        self._cascade = cascade
-
-    def classify(self, sample: object, key: str) -> Result:
-        return self._cascade.classify(sample, key, timeout=_ANSWER_SECONDS)
-
-    def events(self, recording: Recording, key: str) -> Iterator[Result]:
-        """Answers come out as they arrive, and what is still unanswered at the end comes out as `queued`."""
-        stream = self._cascade.stream(key=key, **recording.options)
-        queued: dict[str | None, Result] = {}
-
-        def settled(submitted: list[Result]) -> Iterator[Result]:
-            queued.update((each.event_id, each) for each in submitted if each.status is Status.QUEUED)
-            yield from (each for each in submitted if each.status is Status.FAILED)
-            for answer in self._cascade.collect():
-                queued.pop(answer.event_id, None)
-                yield answer
-
-        for submitted in recording.played(stream):
-            yield from settled(submitted)
-        waiting = None
-        while waiting != (waiting := self._cascade.stats().waiting):  # for as long as it makes progress
-            self._cascade.flush(_ANSWER_SECONDS)
-            yield from settled([])
-        yield from queued.values()

@@ -1,19 +1,22 @@
 """DATA as a stream of chunks, each a fraction of a second's work. No more than one is in memory here."""
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from edgesift_proto.errors import DataError
+from edgesift_proto.errors import DataError, SampleError
 from edgesift_proto.kinds.base import Input
 from edgesift_proto.kinds.table import TableInput
+from edgesift_proto.kinds.tensor import TensorInput
 from edgesift_proto.limits import MB
-from edgesift_tools.batch.columns import beside_results, sample_columns
 from edgesift_tools.data.arrays import load_arrays
 from edgesift_tools.data.cells import number_styles, plain_numbers
 from edgesift_tools.data.tables import column_named, parquet_pieces, table_pieces
@@ -23,11 +26,13 @@ from edgesift_tools.options import Columns
 # By `wire_field`.
 _ROWS = {"media": 256, "text": 4096, "row": 8192, "tensor": 1024}
 _BYTES = 16 * MB
+# By `wire_field`, the likeliest first. `content` is where Spark's binaryFile source puts a file's bytes.
+_USUAL = {"media": ("content", "path"), "text": ("text",), "tensor": ("tensor",)}
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """`samples` go to a `Sifter`. `kept` has the key, and then the columns that pass through."""
+    """`samples_in` reads `samples`. `kept` has the key, and then the columns that pass through."""
 
     samples: pa.RecordBatch
     kept: pa.RecordBatch
@@ -47,6 +52,51 @@ def read_chunks(source: Path, spec: Input, columns: Columns) -> Iterator[Chunk]:
     if (first := next(chunks, None)) is None:
         raise DataError(f"{source} holds no {spec.kind} samples")
     return chain([first], chunks)
+
+
+def sample_columns(spec: Input, names: Sequence[str], asked: str | None, source: object) -> list[str]:
+    """For a table, those that the model reads, in its order."""
+    if isinstance(spec, TableInput):
+        try:
+            return spec._by_loose_names({name: name for name in names})
+        except SampleError as error:
+            raise DataError(str(error).replace("the row", str(source), 1)) from error
+    usual = _USUAL[spec.wire_field]
+    folded = {name.strip().casefold() for name in names}
+    return [column_named(asked or next((name for name in usual if name in folded), usual[-1]), names, source)]
+
+
+def samples_in(rows: pa.RecordBatch, spec: Input) -> Iterable[object]:
+    """As the SDK takes them, and None for an empty cell. `rows` has a table's columns, or else one column."""
+    if isinstance(spec, TableInput):
+        return list(rows.to_pylist())
+    if isinstance(spec, TensorInput):
+        return _tensors(rows.column(0), spec.shape)
+    cells = (cell.as_py() for cell in rows.column(0))
+    return map(_file, cells) if spec.wire_field == "media" else cells
+
+
+def _tensors(cells: pa.Array, shape: tuple[int, ...]) -> Iterable[object]:
+    """A flat list gets the shape. Where all are whole and of one size, no value becomes a Python object."""
+    values, sizes = cells, [len(cells)]
+    while isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and not values.null_count:
+        if len(lengths := values.value_lengths().unique()) != 1:
+            break
+        values, sizes = values.flatten(), [*sizes, lengths[0].as_py()]
+    is_regular = len(sizes) > 1 and pa.types.is_primitive(values.type)
+    tensors = values.to_numpy(zero_copy_only=False).reshape(sizes) if is_regular else cells.to_pylist()
+    return (np.reshape(each, shape) if _is_flat(each, math.prod(shape)) else each for each in tensors)
+
+
+def _is_flat(cell: object, size: int) -> bool:
+    return isinstance(cell, list | np.ndarray) and len(cell) == size and not isinstance(cell[0], list | np.ndarray)
+
+
+def _file(cell: object) -> object:
+    """A path for a name or a `file:` URI, which is how Spark spells local files. Encoded bytes stay as they are."""
+    if not isinstance(cell, str):
+        return cell
+    return Path(unquote(cell.removeprefix("file:"), errors="surrogateescape") if cell.startswith("file:/") else cell)
 
 
 def _of_files(source: Path, spec: Input) -> Iterator[Chunk]:
@@ -148,4 +198,4 @@ def _kept(rows: pa.RecordBatch, keys: list[str], columns: Columns, source: Path)
     keep, drop = ({column_named(name, names, source) for name in asked} for asked in (columns.keep, columns.drop))
     passed = [name for name in names if name in (keep or names) and name not in drop and not name == key == own]
     cells = [rows[key] if key else pa.array(keys, pa.string()), *rows.select(passed).columns]
-    return pa.record_batch(cells, names=["key", *beside_results(passed, reserved=["key"])])
+    return pa.record_batch(cells, names=["key", *passed])
