@@ -5,7 +5,6 @@ import io
 import json
 import socket
 import struct
-import time
 from contextlib import ExitStack
 
 import grpc
@@ -14,7 +13,7 @@ import pytest
 import soundfile
 
 import made_up
-from clients.driving import CASCADES, Refused, pcm
+from clients.driving import CASCADES, Refused, eventually, pcm
 from edgesift import Audio, Client, Filter
 from edgesift_cloud import CallError, Extension, Server
 from edgesift_cloud.credentials import make_credentials
@@ -78,14 +77,6 @@ def dead_port():
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         yield bound.getsockname()[1]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return outcome
 
 
 def test_sounds_get_the_answers_that_python_gets(serve, connect, seen, sound_bundle, keys, token):

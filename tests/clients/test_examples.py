@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import ssl
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 import soundfile
 
 import made_up
-from clients.driving import BUILT, SDK, environment, pcm
+from clients.driving import BUILT, SDK, environment, eventually, pcm
 from edgesift_cloud import Server
 
 pytestmark = pytest.mark.clients
@@ -43,6 +44,20 @@ def heard(exported, sound_bundle, keys, token, tmp_path):
 
 def test_the_cpp_example(heard, server):
     assert heard([BUILT / "native" / "listen"], server.address) == ["rise", "fall"]
+
+
+@pytest.mark.parametrize("program", [[BUILT / "native" / "listen"], ["node", SDK / "typescript/example/listen.mjs"]])
+def test_an_example_says_why_no_answer_comes(program, server, exported, sound_bundle, keys, tmp_path):
+    address = f"https://127.0.0.1:{server.http_port}" if "node" in program else server.address
+    ca, log = str(keys / "ca.pem"), tmp_path / "log"
+    variables = environment(EDGESIFT_TOKEN="es_wrong", EDGESIFT_CA=ca, NODE_EXTRA_CA_CERTS=ca)
+    words, sound = [*program, exported(sound_bundle), address, tmp_path], pcm(made_up.recording([(0.5, "rise")], 2))
+    with log.open("w") as errors, subprocess.Popen(words, stdin=subprocess.PIPE, stderr=errors, env=variables) as app:
+        try:
+            eventually(lambda: os.write(app.stdin.fileno(), sound.tobytes()) and "will try again" in log.read_text())
+        finally:
+            app.kill()
+    assert "token" in log.read_text()
 
 
 @pytest.mark.parametrize("label", ["rise", "ant"])
@@ -88,6 +103,13 @@ def test_the_page_answers_for_sound_files_and_the_microphone(
     shown = page.ask("choose", tmp_path / "<i>up.flac", tmp_path / "hum.wav")
     assert shown == ["<i>up.flac: rise", "hum.wav: filtered"]
     assert "microphone: fall" in page.ask("speak", "microphone: fall")
+
+
+def test_the_page_says_why_no_answer_comes(start, server, exported, sound_bundle, keys, tmp_path):
+    soundfile.write(tmp_path / "up.wav", made_up.sound("rise"), 16_000)
+    page = start("chromium", keys=keys)
+    page.ask("fill", exported(sound_bundle), f"https://127.0.0.1:{server.http_port}", "es_wrong")
+    assert "unauthenticated" in page.ask("trouble", tmp_path / "up.wav")[0]
 
 
 def test_the_page_answers_for_photos(start, server, exported, picture_bundle, keys, token, tmp_path):

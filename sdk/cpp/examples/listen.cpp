@@ -22,8 +22,13 @@ int main(int count, char** words) try {
 
   const auto stream = cascade.stream();
   int16_t chunk[1280];
-  while (const size_t samples = std::fread(chunk, sizeof *chunk, std::size(chunk), stdin))
+  std::string trouble;
+  while (const size_t samples = std::fread(chunk, sizeof *chunk, std::size(chunk), stdin)) {
     stream->feed(edgesift::audio(chunk, samples, filter.manifest().sample_rate));
+    const bool was_fine = trouble.empty();
+    trouble = cascade.last_error();
+    if (was_fine && !trouble.empty()) std::fprintf(stderr, "will try again: %s\n", trouble.c_str());
+  }
   stream->reset();
   if (!cascade.flush(std::chrono::seconds(30))) throw edgesift::Error("kept for later: " + cascade.last_error());
 } catch (const edgesift::Error& error) {

@@ -14,12 +14,18 @@ const cascade = await Cascade.open(filter, {
 
 const stream = cascade.stream();
 let bytes = new Uint8Array();
+let trouble;
 for await (const chunk of process.stdin) {
   bytes = new Uint8Array(Buffer.concat([bytes, chunk]));
   const samples = new Int16Array(bytes.buffer, 0, bytes.length >> 1);
   await stream.feed({ samples, sampleRate: filter.sampleRate });
   bytes = bytes.subarray(samples.byteLength); // a chunk may end in the middle of a sample
+  if (cascade.lastError && !trouble) console.error(`will try again: ${cascade.lastError}`);
+  trouble = cascade.lastError;
 }
 await stream.reset();
-if (!(await cascade.flush(30_000))) console.error(`kept for later: ${cascade.lastError}`);
+if (!(await cascade.flush(30_000))) {
+  console.error(`kept for later: ${cascade.lastError}`);
+  process.exitCode = 1;
+}
 await cascade.close();

@@ -5,6 +5,7 @@ const say = (text) => $("ol").append(Object.assign(document.createElement("li"),
 const show = ({ key, status, label, error }) => say(`${key}: ${label ?? error ?? status}`);
 addEventListener("unhandledrejection", ({ reason }) => say(reason.message));
 let filter, cascade;
+setInterval(() => ($("output").value = cascade?.lastError ? `Will try again: ${cascade.lastError}` : ""), 500);
 
 $("form").onsubmit = async (event) => {
   event.preventDefault();
@@ -47,7 +48,7 @@ async function pixelsOf(file) {
 }
 
 $("#listen").onclick = async ({ target }) => {
-  target.disabled = true;
+  target.disabled = $("form button").disabled = true;
   const context = new AudioContext({ sampleRate: filter.sampleRate });
   await context.audioWorklet.addModule("tap.js");
   const tap = new AudioWorkletNode(context, "tap", {

@@ -1,4 +1,4 @@
-// Opens the example page in Chromium, and runs the commands there. Three more commands use the page as a person does.
+// Opens the example page in Chromium, and runs the commands there. Four more commands use the page as a person does.
 // Arguments: the folder that is served, its URL, Chromium's path, and its further flags.
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
@@ -29,6 +29,10 @@ const uses = {
     await page.getByLabel("Samples").setInputFiles(files);
     await shown.nth(files.length - 1).waitFor();
   },
+  async trouble(files) {
+    await page.getByLabel("Samples").setInputFiles(files);
+    return page.locator("output:not(:empty)").textContent();
+  },
   async speak([text]) {
     await page.getByRole("button", { name: "Listen" }).click();
     await shown.getByText(text).first().waitFor();
@@ -38,8 +42,7 @@ const uses = {
 for await (const line of createInterface(process.stdin)) {
   const [name, ...words] = line.split("\t");
   if (name in uses) {
-    await uses[name](words);
-    console.log(["ok", ...(await shown.allTextContents())].join("\t"));
+    console.log(["ok", (await uses[name](words)) ?? (await shown.allTextContents())].flat().join("\t"));
   } else {
     await page.evaluate((line) => window.run(line), line.replaceAll(root, site));
   }
