@@ -2,7 +2,7 @@
 # Needs Node 20 and micromamba. Toolchains go to sdk/.tools, and what is built to sdk/.build.
 TOOLS := $(CURDIR)/sdk/.tools
 BUILT := $(CURDIR)/sdk/.build
-DEBIAN_PACKAGES := chromium cmake default-jdk-headless g++ g++-aarch64-linux-gnu gcc-arm-none-eabi \
+DEBIAN_PACKAGES := chromium clang cmake default-jdk-headless g++ g++-aarch64-linux-gnu gcc-arm-none-eabi libc++-dev \
 	libgeronimo-annotation-1.3-spec-java libgoogle-gson-java libgrpc++-dev libgrpc-java libnetty-java \
 	libnetty-tcnative-java libnetty-tcnative-jni libnewlib-arm-none-eabi libperfmark-java libprotobuf-dev \
 	libprotobuf-java libstb-dev ninja-build nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc \
@@ -22,7 +22,7 @@ KOTLIN := $(wildcard sdk/android/src/main/kotlin/edgesift/*.kt tests/clients/dri
 .PHONY: test-clients build-clients native-client arm-client typescript-client
 
 test-clients: build-clients $(VENV)/installed
-	$(BIN)/pip install --quiet tflite-micro==$(TFLITE_MICRO)
+	$(BIN)/pip install --quiet --constraint requirements/pinned.txt tflite-micro==$(TFLITE_MICRO)
 	$(BIN)/pytest -m clients
 
 build-clients: native-client arm-client $(BUILT)/kotlin.jar typescript-client

@@ -1,8 +1,11 @@
 """Every client's filter and streams against Python's."""
 
 import json
+import re
+import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,3 +209,13 @@ def test_the_filter_links_without_grpc():
         assert "onnxruntime" in needs(program)
         assert "grpc" not in needs(program)
         assert "protobuf" not in needs(program)
+
+
+def test_the_filter_compiles_with_the_compiler_and_library_of_phones():
+    """The NDK and Xcode have Clang and libc++, whose headers let other mistakes pass than GCC's."""
+    units = json.loads((BUILT / "native" / "compile_commands.json").read_text())
+    units = [unit for unit in units if re.search(r"edgesift_(filter|jni)\.dir", unit["command"])]
+    assert {"filter.cpp", "jni.cpp"} < {Path(unit["file"]).name for unit in units}
+    for unit in units:
+        words = ["clang++", "-stdlib=libc++", "-std=c++17", "-fsyntax-only", *shlex.split(unit["command"])[1:]]
+        subprocess.run(words, cwd=unit["directory"], check=True)

@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(drivers LANGUAGES C CXX)
 set(sdk ${PROJECT_SOURCE_DIR}/../../../sdk)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Werror)
 
 add_subdirectory(${sdk}/cpp edgesift)
