@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edgesift_edge.features import featurizer
+
 _STRICT = ["-std=c11", "-Os", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wdouble-promotion", "-Werror"]
 _CORTEX = ["arm-none-eabi-gcc", "-mthumb", "--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"]
 _BOARD = ["qemu-system-arm", "-nodefaults", "-nic", "none", "-display", "none", "-semihosting", "-machine"]
@@ -36,6 +38,7 @@ class Firmware:
         from tflite_micro import runtime
 
         self.header = header = constants(export)
+        self._clips = clips
         compiler, emulator = TARGETS[target]
         sources = [Path(__file__).parent / "drivers" / "mcu.c", *compile_objects(export, target, folder)]
         subprocess.run([*compiler, *_STRICT, f"-I{export}", *sources, "-lm", "-o", folder / "program"], check=True)
@@ -60,6 +63,13 @@ class Firmware:
         self._interpreter.set_input(features, 0)
         self._interpreter.invoke()
         return self._interpreter.get_output(0).item()
+
+    def feature_errors(self, manifest):
+        """How many input levels each feature is from Python's unrounded one. Rounding alone gives up to 0.5."""
+        compute = featurizer(manifest.input, manifest.features)
+        in_float = np.array([window for clip in self._clips for window in compute(clip / np.float32(32768))])
+        exact = (in_float / self.header["INPUT_SCALE"] + self.header["INPUT_ZERO_POINT"]).clip(-128, 127)
+        return np.abs(np.concatenate(self.features)[:, 0] - exact)
 
     def decisions(self):
         """Each clip's score, and whether it is forwarded, as firmware would find them."""

@@ -9,7 +9,6 @@ import made_up
 from clients.driving import pcm
 from clients.firmware import TARGETS, Firmware, compile_objects, constants
 from edgesift import Audio, Filter
-from edgesift_edge.features import featurizer
 from edgesift_tools.build import build
 from edgesift_tools.export import export
 
@@ -32,10 +31,7 @@ def test_the_c_code_gives_the_features_and_scores_of_python(exported, task, targ
     for features, level in firmware.probes:
         assert abs(firmware.level(features) - level) <= header["TOLERANCE_LEVELS"]
 
-    compute = featurizer(manifest.input, manifest.features)
-    in_float = np.array([window for clip in clips for window in compute(clip / np.float32(32768))])
-    exact = (in_float / header["INPUT_SCALE"] + header["INPUT_ZERO_POINT"]).clip(-128, 127)
-    errors = np.abs(np.concatenate(firmware.features)[:, 0] - exact)
+    errors = firmware.feature_errors(manifest)
     assert errors.max() < 1.5
     assert (errors > 0.5).mean() < 1e-3
 
