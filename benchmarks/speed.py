@@ -49,7 +49,7 @@ def clips(spec, path, folder):
 
 
 def photos(spec, path, folder):
-    photo = Image.open(path)
+    photo = Image.open(path).convert("RGB")
     photo.resize((64, 48)).save(folder / "small.jpg")
     grain = np.random.default_rng(0).integers(-4, 5, (4000, 6000, 1), np.int16)
     large = Image.fromarray((np.asarray(photo.resize((6000, 4000))) + grain).clip(0, 255).astype(np.uint8))
@@ -223,22 +223,16 @@ def bundles(data, work, *names):
 
 def builds(data, work, *names):
     """One build of each data set that no setting was tuned to, with an empty cache."""
-    heading("task", "seconds", "processor seconds", "certified", "leak", "recall", "false forwards", "cloud accuracy")
+    heading("task", "processor seconds", "certified", "leak", "recall", "false forwards", "cloud accuracy")
     for name in names or BUILDS:
         (source, targets), bundle = BUILDS[name], work / f"{name}-0"
         with tempfile.TemporaryDirectory() as os.environ["EDGESIFT_CACHE"]:
             words, before = ["build", data / source, "--targets", targets, "--uncertified", "--out", bundle], os.times()
             subprocess.run([EDGESIFT, *words], check=True, stdout=sys.stderr)
-        *_, user, system, elapsed = np.subtract(os.times(), before)
+        _, _, user, system, _ = np.subtract(os.times(), before)
         report = json.loads((bundle / "report.json").read_text())
         shares = (report["leak"], report["recall"], report["false_forward_rate"], report["cloud"]["accuracy"])
-        row(
-            name,
-            f"{elapsed:.0f}",
-            f"{user + system:.0f}",
-            str(report["certified"]),
-            *(f"{share:.1%}" for share in shares),
-        )
+        row(name, f"{user + system:.0f}", str(report["certified"]), *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgesift_proto.errors import DataError
+from edgesift_proto.errors import DataError, EdgesiftError
 from edgesift_tools.data.dataset import Dataset, new_rows
 from edgesift_tools.data.labels import choose_targets
 from edgesift_tools.data.sources import read_data
@@ -14,6 +14,7 @@ from edgesift_tools.data.splits import split
 from edgesift_tools.data.tables import time_order
 from edgesift_tools.options import Columns
 from edgesift_tools.task import read_checked
+from edgesift_tools.teachers.labels import read_labels
 from made_up import picture, write_pictures
 
 CLEAN = "path,label,group,split\na/1.wav,yes,s1,train\nb/é.wav,10,s2,val\nb/3.wav,NA,s2,test\nb/4.wav,yes,,train\n"
@@ -170,3 +171,27 @@ def test_targets_are_matched_by_case_spacing_and_synonym():
     assert choose_targets(["a", "b", "c"], [], ["b"]) == ("a", "c")
     with pytest.raises(DataError, match="ambiguous"):
         choose_targets(classes, ["x"], [])
+
+
+def test_accents_match_however_they_are_stored(tmp_path):
+    whole, parted = "caf\N{LATIN SMALL LETTER E WITH ACUTE}", "cafe\N{COMBINING ACUTE ACCENT}"
+    (tmp_path / "a.csv").write_text(f"text,label\na,{parted}\nb,{whole}\nc,{parted}\n", encoding="utf-8")
+    assert set(read_data(tmp_path / "a.csv").rows.label) == {parted}
+    assert choose_targets([parted, "tea"], [whole], []) == (parted,)
+
+
+def test_a_column_that_mixes_numbers_and_text_is_named(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("noise,machine\n0.5,pump\n(1.25),fan\n2,fan\n")
+    assert next(iter(read_data(tmp_path / "a.csv"))) == {"noise": "0.5", "machine": "pump"}
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "'noise' has numbers and text, such as '(1.25)'" in line
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [('{"1": "a", "2": "b"}', "class number 0"), ('["a", null]', "class number 1"), ('"ab"', "not a list")],
+)
+def test_a_labels_file_with_a_gap_gets_the_cause(tmp_path, content, cause):
+    (tmp_path / "labels.json").write_text(content)
+    with pytest.raises(EdgesiftError, match=cause):
+        read_labels(str(tmp_path / "labels.json"))

@@ -6,7 +6,9 @@ import pytest
 
 from edgesift import Cascade, EdgesiftError, Filter
 from edgesift.testing import FakeServer
+from edgesift_proto.kinds.text import TextInput
 from edgesift_tools.run import run
+from edgesift_tools.run.inputs import named_samples
 from made_up import readings
 
 TABLE = Path(__file__).parents[1] / "stored" / "format-1" / "table"
@@ -67,3 +69,19 @@ def test_a_table_is_read_for_the_models_columns_alone(tmp_path):
     first, *others = run(TABLE, [tmp_path / "a.csv"])
     assert (first["key"], first["error"]) == ("row 1", "the column 'Heat' holds numbers, not 'warm'")
     assert [each["score"] for each in others] == scores[1:]
+
+
+def test_lines_on_standard_input_are_rows_and_never_file_names(monkeypatch):
+    monkeypatch.setattr("sys.stdin", ["\N{BYTE ORDER MARK}" + rows(HOT)[0], "\r\n", "Heat,flow\n"])
+    results = run(TABLE, ["-"])
+    assert next(results)["status"] == "candidate"
+    with pytest.raises(EdgesiftError, match="row 2 is not a JSON object"):
+        next(results)
+
+
+def test_the_spelling_decides_whether_a_text_names_a_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "my texts.csv").write_text("text\nhello\n")
+    inputs = [str(path), "./my texts.csv", Path(path.name), "x" * 5000, "my texts.csv"]
+    assert [text for _, text in named_samples(inputs, TextInput())] == ["hello"] * 3 + inputs[3:]
+    assert capsys.readouterr().err.startswith("'my texts.csv' is scored as a text")

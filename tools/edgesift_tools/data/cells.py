@@ -9,10 +9,12 @@ import pandas as pd
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import DataError
 from edgesift_proto.kinds.table import EMPTY_NUMBERS, Cell
+from edgesift_tools.progress import say
 
 # The mark between thousands, and the decimal mark.
 _STYLES = ((",", "."), (".", ","))
 _MOSTLY = 0.9
+_PARTLY = 0.2
 _MARKED_KEPT = 100
 
 
@@ -29,12 +31,15 @@ class Cells(Sequence[dict[str, Cell]]):
         for at, (name, (codes, texts)) in enumerate(distinct.items()):
             numbers, readable = max(readings[name][style], readings[name][1 - style], key=lambda each: each[1].all())
             filled = ~texts.str.casefold().isin(EMPTY_NUMBERS)[codes]
-            if not readable.all() and readable[codes][filled].mean() >= _MOSTLY and len(texts) > 10:
-                raise DataError(
-                    f"the column {name!r} is nearly all numbers, but has {texts[~readable][0]!r}; "
-                    "correct or empty such cells, or leave it out with --drop-column"
-                )
             if not readable.all():
+                share, odd = readable[codes][filled].mean(), texts[~readable][0]
+                if share >= _MOSTLY and len(texts) > 10:
+                    raise DataError(
+                        f"the column {name!r} is nearly all numbers, but has {odd!r}; "
+                        "correct or empty such cells, or leave it out with --drop-column"
+                    )
+                if share >= _PARTLY:
+                    say(f"The column {name!r} has numbers and text, such as {odd!r}, so it is read as categories.")
                 self.categories[name] = texts.tolist()
                 numbers = np.where(texts == "", np.nan, np.arange(len(texts)))
             self.values[:, at] = numbers[codes]

@@ -1,6 +1,7 @@
 """Matches the names that a user types, and the labels in DATA, to a model's classes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from edgesift_proto.errors import DataError, listing, suggestion
@@ -58,4 +59,4 @@ def aligned(data: Dataset, classes: Sequence[str], targets: Sequence[str]) -> Da
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()

@@ -1,6 +1,7 @@
 """DATA, in any of its forms, as a `Dataset`."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -98,12 +99,15 @@ def _groups_in_names(keys: Sequence[str], pattern: str) -> list[str]:
 
 
 def _one_spelling(labels: pd.Series) -> pd.Series:
-    """Labels that differ in letter case alone take their commonest spelling. Single letters stay apart."""
+    """Labels that differ only in letter case, or in how accents are stored, take their commonest spelling."""
     commonest: dict[str, str] = {}
-    spelling = {
-        label: commonest.setdefault(label.casefold(), label) if len(label) > 1 else label
-        for label in labels.value_counts().index
-    }
+    spelling = {label: commonest.setdefault(_folded(label), label) for label in labels.value_counts().index}
     if changed := [f"{label!r} as {usual!r}" for label, usual in spelling.items() if label != usual]:
         say(f"Reading the label {listing(changed)}.")
     return labels.map(spelling)
+
+
+def _folded(label: str) -> str:
+    """Single letters keep their case."""
+    composed = unicodedata.normalize("NFC", label)
+    return composed.casefold() if len(composed) > 1 else composed

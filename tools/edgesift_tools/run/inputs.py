@@ -1,9 +1,11 @@
 """What the words after `edgesift run BUNDLE` mean, for each kind."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from edgesift_proto.bundle import PathLike
@@ -14,6 +16,8 @@ from edgesift_tools.options import Columns
 
 STANDARD_INPUT = Path("-")
 _KEY_CHARACTERS = 200
+# One word, or else what begins as a path does.
+_DATA_NAME = re.compile(r"(\S+|(\.{0,2}|[a-z]:)[/\\].+)\.(csv|tsv|jsonl|ndjson|parquet)", re.IGNORECASE)
 
 Named = Iterable[tuple[str, object]]
 
@@ -36,23 +40,39 @@ def _media(inputs: Sequence[PathLike], spec: Input) -> Named:
 
 def _texts(inputs: Sequence[PathLike], spec: Input) -> Named:
     """Its spelling alone, never the file system, makes an input the name of a file."""
-    for each in _with_standard_input(inputs):
-        from_file = re.fullmatch(r"\S+\.(csv|tsv|jsonl|ndjson|parquet)", each, re.IGNORECASE) and each in map(
-            str, inputs
-        )
-        yield from _data_files([each], spec) if from_file else [(each[:_KEY_CHARACTERS], each)]
+    for each in inputs:
+        if each == "-":
+            yield from ((line[:_KEY_CHARACTERS], line) for line in _lines())
+        elif not isinstance(each, str) or _DATA_NAME.fullmatch(each):
+            yield from _data_files([each], spec)
+        else:
+            if os.path.isfile(each):  # noqa: PTH113  # `Path` raises for a long text
+                advice = "name a file of DATA as ./NAME, or pipe lines to -"
+                print(
+                    f"{each!r} is scored as a text, and the file of that name is not read; {advice}.", file=sys.stderr
+                )
+            yield each[:_KEY_CHARACTERS], each
 
 
 def _rows(inputs: Sequence[PathLike], spec: Input) -> Named:
-    for number, each in enumerate(_with_standard_input(inputs), 1):
-        if not each.lstrip().startswith("{"):
+    numbers = count(1)
+    for each in inputs:
+        if each == "-":
+            yield from (_row(line, next(numbers)) for line in _lines())
+        elif str(each).lstrip().startswith("{"):
+            yield _row(str(each), next(numbers))
+        else:
             yield from _data_files([each], spec)
-            continue
-        try:
-            row = json.loads(each)
-        except (ValueError, RecursionError) as error:
-            raise DataError(f"row {number} is not a JSON object: {error}") from error
-        yield str(row.get("key", f"row {number}")), row
+
+
+def _row(text: str, number: int) -> tuple[str, object]:
+    try:
+        row = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"row {number} is not a JSON object: {error}") from error
+    if not isinstance(row, dict):
+        raise DataError(f"row {number} is not a JSON object")
+    return str(row.get("key", f"row {number}")), row
 
 
 def _data_files(inputs: Sequence[PathLike], spec: Input) -> Named:
@@ -64,9 +84,8 @@ def _data_files(inputs: Sequence[PathLike], spec: Input) -> Named:
             yield from zip(keys, samples_in(chunk.samples, spec), strict=True)
 
 
-def _with_standard_input(inputs: Sequence[PathLike]) -> Iterator[str]:
-    for each in map(str, inputs):
-        yield from filter(None, map(str.strip, sys.stdin)) if each == "-" else [each]
+def _lines() -> Iterator[str]:
+    return filter(None, (line.removeprefix("\N{BYTE ORDER MARK}").strip() for line in sys.stdin))
 
 
 _SAMPLES = {"audio": _media, "image": _media, "text": _texts, "table": _rows}

@@ -17,12 +17,21 @@ def read_labels(labels: str | Sequence[str] | None) -> tuple[str, ...]:
             text = read_text(Path(labels))
             if Path(labels).suffix.lower() != ".json":
                 return distinct([line.strip() for line in text.splitlines() if line.strip()])
-            found = json.loads(text)
-            found = found.get("id2label", found) if isinstance(found, dict) else found
-            return distinct([found[str(at)] for at in range(len(found))] if isinstance(found, dict) else found)
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            return distinct(_in_json(json.loads(text)))
+        except (OSError, ValueError) as error:
             raise EdgesiftError(f"cannot read the labels in {labels}: {error}") from error
     return distinct(labels)
+
+
+def _in_json(found: object) -> list[str]:
+    found = found.get("id2label", found) if isinstance(found, dict) else found
+    if not isinstance(found, dict | list):
+        raise ValueError("it is not a list of names, or an object from numbers to names")
+    names = [found.get(str(at)) for at in range(len(found))] if isinstance(found, dict) else found
+    for number, name in enumerate(names):
+        if name is None or not str(name).strip():
+            raise ValueError(f"of its {len(names)} entries, none names the class number {number}")
+    return [str(name).strip() for name in names]
 
 
 def distinct(labels: Sequence[object]) -> tuple[str, ...]:
