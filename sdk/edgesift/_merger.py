@@ -1,6 +1,7 @@
 """Puts whatever callers are waiting with into one message, with no timer."""
 
 import asyncio
+import math
 import threading
 import time
 from collections import deque
@@ -18,11 +19,13 @@ _LANES = 2
 _MESSAGE_BYTES = limits.MB
 # A message takes no more than its lane's share of the callers, unless that is less than this.
 _LEAST_SHARE = 8
+# A loop's deadlines are looked through no more often than this.
+_LATE_SECONDS = 0.01
 
 Outcome = tuple[pb.Answer, pb.ClassifyResponse] | CloudError
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Waiter:
     sample: pb.Sample
     deadline: float
@@ -38,13 +41,39 @@ class _Waiter:
         return self.outcome
 
 
+class _Tasks:
+    """The callers on one event loop. They share a timer, and those of one turn of the loop are handed over together."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.arrived: list[_Waiter] = []
+        self.pending: set[_Waiter] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
+
+    def watch(self, deadline: float) -> None:
+        if deadline < self._due:
+            if self._timer:
+                self._timer.cancel()
+            self._due = deadline
+            self._timer = self.loop.call_later(max(deadline - time.monotonic(), _LATE_SECONDS), self._expire)
+
+    def _expire(self) -> None:
+        now, self._due = time.monotonic(), math.inf
+        _resolve([each.signal for each in self.pending if each.deadline <= now])  # type: ignore[misc]
+        self.watch(min((each.deadline for each in self.pending if each.deadline > now), default=math.inf))
+
+
 class Merger:
     def __init__(self, send: Callable[[Sequence[pb.Sample], float], pb.ClassifyResponse]) -> None:
         self._send = send
         self._waiting: deque[_Waiter] = deque()
         self._changed = threading.Condition(threading.Lock())
         self._lanes = self._idle = self._under_way = 0
+        # How many were waiting or under way at the last answer. Those that it answers tend to ask again at once.
+        self._callers = 0
         self._closed = False
+        self._thread = threading.local()
 
     def ask(self, sample: pb.Sample, timeout: float) -> tuple[pb.Answer, pb.ClassifyResponse]:
         (done := threading.Lock()).acquire()
@@ -56,15 +85,19 @@ class Merger:
 
     async def ask_async(self, sample: pb.Sample, timeout: float) -> tuple[pb.Answer, pb.ClassifyResponse]:
         loop = asyncio.get_running_loop()
+        tasks = getattr(self._thread, "tasks", None)
+        if tasks is None or tasks.loop is not loop:
+            tasks = self._thread.tasks = _Tasks(loop)
         waiter = _Waiter(sample, time.monotonic() + timeout, done := loop.create_future())
-        self._waiting.append(waiter)
-        # After the other tasks that are ready to run, whose samples then join this one.
-        loop.call_soon(self._wake)
-        timer = loop.call_later(timeout, _resolve, [done])
+        if not tasks.arrived:
+            loop.call_soon(self._hand_over, tasks.arrived)
+        tasks.arrived.append(waiter)
+        tasks.pending.add(waiter)
+        tasks.watch(waiter.deadline)
         try:
             await done
         finally:
-            timer.cancel()
+            tasks.pending.remove(waiter)
             waiter.deadline = 0  # if it was cancelled before it was sent, it is not sent
         return waiter.result(timeout)
 
@@ -73,11 +106,23 @@ class Merger:
             self._closed = True
             self._changed.notify_all()
 
+    def _hand_over(self, arrived: list[_Waiter]) -> None:
+        self._waiting.extend(arrived)
+        arrived.clear()
+        self._wake()
+
+    def _worth_sending(self) -> bool:
+        """While the server has a message to work on, the next one waits until it holds a lane's share."""
+        least = min(self._callers // _LANES, 2 * self._under_way - 1, limits.SAMPLES_PER_MESSAGE)
+        return len(self._waiting) >= max(least, 1)
+
     def _wake(self) -> None:
         with self._changed:
+            if not self._worth_sending():
+                return
             if self._idle:
                 self._changed.notify()
-            elif self._waiting and self._lanes < _LANES:
+            elif self._lanes < _LANES:
                 threading.Thread(target=self._run, name="edgesift-client", daemon=True).start()
                 self._lanes += 1
 
@@ -100,17 +145,20 @@ class Merger:
         taken: list[_Waiter] = []
         size = 0
         with self._changed:
-            self._under_way -= delivered
+            if delivered:
+                self._callers = len(self._waiting) + self._under_way
+                self._under_way -= delivered
             while not taken:
                 self._idle += 1
-                self._changed.wait_for(lambda: self._waiting or self._closed)
+                self._changed.wait_for(lambda: self._worth_sending() or self._closed)
                 self._idle -= 1
                 if not self._waiting:
                     self._lanes -= 1
                     break
                 now = time.monotonic()
-                share = max(_LEAST_SHARE, -(-(len(self._waiting) + self._under_way) // _LANES))
-                while self._waiting and len(taken) < min(share, limits.SAMPLES_PER_MESSAGE):
+                callers = max(self._callers, len(self._waiting) + self._under_way)
+                share = min(max(_LEAST_SHARE, -(-callers // _LANES)), limits.SAMPLES_PER_MESSAGE)
+                while self._waiting and len(taken) < share:
                     if self._waiting[0].deadline <= now:
                         self._waiting.popleft()
                         continue

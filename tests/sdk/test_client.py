@@ -83,6 +83,37 @@ def test_tasks_share_messages_of_a_size_that_the_server_takes(server):
     assert messages(server) <= 12
 
 
+def test_steady_callers_settle_into_two_full_messages(server):
+    async def repeat(place):
+        for _ in range(place % 3):  # so that they start in uneven groups
+            await asyncio.sleep(0)
+        for _ in range(40):
+            await client.classify_async(vector(place))
+
+    async def ask_all():
+        await asyncio.gather(*map(repeat, range(32)))
+
+    with Client(server.address) as client:
+        client.describe()
+        asyncio.run(ask_all())
+    assert 32 * 40 / messages(server) > 13
+
+
+def test_tasks_with_different_timeouts_each_end_at_their_own(server, monkeypatch):
+    async def ask_all():
+        patient = asyncio.create_task(client.classify_async(vector(1)))
+        hasty = [client.classify_async(vector(0), timeout=seconds) for seconds in (0.2, 0.05, 0.1)]
+        errors = await asyncio.wait_for(asyncio.gather(*hasty, return_exceptions=True), 20)
+        brake.release()
+        return [type(each) for each in errors], (await patient).label
+
+    brake = Brake(monkeypatch)
+    with Client(server.address) as client:
+        client.describe()
+        assert asyncio.run(ask_all()) == ([CloudError] * 3, "b")
+        assert asyncio.run(client.classify_async(vector(2), timeout=math.inf)).label == "c"  # on another loop
+
+
 def test_classify_async_takes_photos_and_raises_our_errors(picture_server):
     with Client(picture_server) as client:
         assert asyncio.run(client.classify_async(picture("ant"), key="k")).label == "ant"

@@ -1,5 +1,6 @@
 """Ready arrays, for users who do their own preprocessing."""
 
+import functools
 import math
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ from edgesift_proto.errors import SampleError
 from edgesift_proto.kinds.base import Features, Input
 from edgesift_proto.v1 import inference_pb2 as pb
 
+NOT_FINITE = "the tensor holds NaN or infinite values"
 _WIRE = np.dtype("<f4")
 
 
@@ -40,7 +42,7 @@ class TensorInput(Input, frozen=True, tag="tensor"):
         return clean[None]
 
     def pack(self, clean: Floats) -> pb.Sample:
-        return pb.Sample(tensor={"shape": self.shape, "data": clean.astype(_WIRE, copy=False).tobytes()})
+        return pb.Sample.FromString(_head(self.shape) + clean.astype(_WIRE, copy=False).tobytes())
 
     def as_given(self, message: pb.Sample) -> Array:
         return np.asarray(self._unpack(message)[0])
@@ -58,7 +60,14 @@ class TensorInput(Input, frozen=True, tag="tensor"):
             raise SampleError(f"the model takes the shape {list(self.shape)}, not {list(shape)}")
 
 
+@functools.cache
+def _head(shape: tuple[int, ...]) -> bytes:
+    """A sample's encoding up to its values, which come last. Parsing it is quicker than setting the fields."""
+    size = _WIRE.itemsize * math.prod(shape)
+    return bytes(pb.Sample(tensor={"shape": shape, "data": bytes(size)}).SerializeToString().removesuffix(bytes(size)))
+
+
 def _finite(floats: Floats) -> Floats:
     if 0 in np.isfinite(floats).tobytes():  # on a small tensor, several times quicker than `all`
-        raise SampleError("the tensor holds NaN or infinite values")
+        raise SampleError(NOT_FINITE)
     return floats
