@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import compress
 
 import numpy as np
 
@@ -9,11 +10,10 @@ from edgesift_cloud.version import Version
 from edgesift_proto import limits
 from edgesift_proto.arrays import Array
 from edgesift_proto.errors import RuntimeUnusableError, SampleError
-from edgesift_proto.kinds.tensor import TensorInput
+from edgesift_proto.kinds.tensor import NOT_FINITE, TensorInput
 from edgesift_proto.v1 import inference_pb2 as pb
 
 _DECODED_BYTES = 16 * limits.MB
-_WORTH_JOINING = 4
 
 
 class Batch:
@@ -30,32 +30,9 @@ class Batch:
     def take(self, request: pb.ClassifyRequest, response: pb.ClassifyResponse) -> None:
         """Decodes the request's next samples, and gives each an answer in the response, which `run` fills in."""
         start = len(response.answers)
-        samples = request.samples[start : start + max(1, self._most - self.taken)]
-        if not (len(samples) >= _WORTH_JOINING and self._take_joined(samples, response)):
-            self._take_each(samples, response)
+        self._take(request.samples[start : start + max(1, self._most - self.taken)], response)
 
-    def _take_joined(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> bool:
-        """Sound tensors are read as one array, in half the time. With any other sample among them, none is taken."""
-        spec = self._version.input
-        if not isinstance(spec, TensorInput):
-            return False
-        shape, size = list(spec.shape), 4 * math.prod(spec.shape)
-        parts = [tensor.data for sample in samples if (tensor := sample.tensor).shape == shape]
-        event_ids, keys = [sample.event_id for sample in samples], [sample.key for sample in samples]
-        if list(map(len, parts)) != [size] * len(samples) or max(map(len, event_ids + keys)) > limits.KEY_CHARACTERS:
-            return False
-        values = np.frombuffer(b"".join(parts), "<f4")
-        if not np.isfinite(values).all():
-            return False
-        add = response.answers.add
-        self._answers += [add(event_id=event_id, key=key) for event_id, key in zip(event_ids, keys, strict=True)]
-        self._windows.extend(values.reshape(len(samples), 1, *shape))
-        self._bytes += values.nbytes
-        self.taken += len(samples)
-        self.full = self.taken >= self._most or self._bytes > _DECODED_BYTES
-        return True
-
-    def _take_each(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> None:
+    def _take(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> None:
         unpack, add = self._version.input.unpack, response.answers.add
         for sample in samples:
             event_id, key = sample.event_id, sample.key
@@ -84,7 +61,7 @@ class Batch:
         if self._answers:
             self._run(self._answers, self._windows, suspect=False)
 
-    def _run(self, answers: list[pb.Answer], windows: list[Array], suspect: bool) -> None:
+    def _run(self, answers: list[pb.Answer], windows: list[Array] | Array, suspect: bool) -> None:
         try:
             self._version.model.predict(windows, [answer.prediction for answer in answers])
         except MemoryError:
@@ -103,3 +80,45 @@ class Batch:
         else:
             self.answered += len(answers)
             self._version.broken = False
+
+
+class TensorBatch(Batch):
+    """Reads its tensors as one array, in a fraction of the time. Any that is not plainly sound is read alone."""
+
+    def __init__(self, version: Version, most: int, until: float) -> None:
+        assert isinstance(version.input, TensorInput)
+        self._shape, self._size = list(version.input.shape), 4 * math.prod(version.input.shape)
+        super().__init__(version, min(most, _DECODED_BYTES // self._size), until)
+        self._parts: list[bytes] = []
+        self._theirs: list[pb.Answer] = []
+
+    def _take(self, samples: list[pb.Sample], response: pb.ClassifyResponse) -> None:
+        shape, size, add, longest = self._shape, self._size, response.answers.add, limits.KEY_CHARACTERS
+        taken = self.taken + len(samples)
+        for sample in samples:
+            tensor, event_id, key = sample.tensor, sample.event_id, sample.key
+            if len(data := tensor.data) == size and tensor.shape == shape and len(event_id) + len(key) <= longest:
+                self._parts.append(data)
+                self._theirs.append(answer := add())
+                answer.event_id = event_id
+                if key:
+                    answer.key = key
+            else:
+                super()._take([sample], response)
+        self.taken = taken
+        self.full |= taken >= self._most
+
+    def run(self) -> None:
+        super().run()
+        answers, values = self._theirs, np.frombuffer(b"".join(self._parts), "<f4").reshape(-1, 1, *self._shape)
+        if not np.isfinite(values).all():
+            sound = np.isfinite(values).reshape(len(values), -1).all(1)
+            for answer in compress(answers, ~sound):
+                answer.error = NOT_FINITE
+            answers, values = list(compress(answers, sound)), values[sound]
+        if answers:
+            self._run(answers, values, suspect=False)
+
+
+def new_batch(version: Version, most: int, until: float) -> Batch:
+    return (TensorBatch if isinstance(version.input, TensorInput) else Batch)(version, most, until)

@@ -1,6 +1,8 @@
 """A model's queue, and the thread that decodes and runs whatever has arrived, with no timer."""
 
 import asyncio
+import functools
+import queue
 import threading
 import time
 from collections import deque
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 
 from grpc import StatusCode
 
-from edgesift_cloud.batch import Batch
+from edgesift_cloud.batch import Batch, new_batch
 from edgesift_cloud.calls import Call, CallError
 from edgesift_cloud.logs import log_fault
 from edgesift_cloud.metrics import Metrics
@@ -37,9 +39,9 @@ class _Job:
 
 class Batcher:
     def __init__(self, name: str, metrics: Metrics) -> None:
-        self._metrics = metrics
         self._waiting: deque[_Job] = deque()
-        self._wake = threading.Event()
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._woken = False
         self._closed = False
         self._broken: list[Version] = []
         # What has been admitted and not yet answered. Only the network thread changes these.
@@ -47,6 +49,7 @@ class Batcher:
         self._held: dict[str, tuple[int, int, float]] = {}  # the same for each named device
         metrics.queue.labels(name).set_function(lambda: self._seconds)
         self._latency, self._batches = metrics.latency.labels(name), metrics.batches.labels(name)
+        self._samples = functools.cache(functools.partial(metrics.samples.labels, name))
         self._thread = threading.Thread(target=self._work, name="edgesift-batcher", daemon=True)
         self._thread.start()
 
@@ -68,8 +71,9 @@ class Batcher:
         self._count(call.caller, 1, size, seconds)
         self._waiting.append(job)
         # The thread is woken once the loop has taken in the other requests that came with this one.
-        if not self._wake.is_set():
-            job.done.get_loop().call_soon(self._wake.set)
+        if not self._woken:
+            self._woken = True
+            job.done.get_loop().call_soon(self._wakes.put, None)
         try:
             await job.done
         finally:
@@ -83,7 +87,7 @@ class Batcher:
 
     def close(self) -> None:
         self._closed = True
-        self._wake.set()
+        self._wakes.put(None)
         self._thread.join()
 
     def _count(self, caller: str, requests: int, size: int, seconds: float) -> None:
@@ -97,17 +101,19 @@ class Batcher:
 
     def _work(self) -> None:
         while not self._closed:
-            if not self._wake.wait(_RECHECK_SECONDS if self._broken else None):
+            try:
+                self._wakes.get(timeout=_RECHECK_SECONDS if self._broken else None)
+            except queue.Empty:
                 self._broken = [version for version in self._broken if not version.check()]
                 continue
-            self._wake.clear()
+            self._woken = False
             while self._waiting and not self._closed:
                 self._round()
 
     def _round(self) -> None:
         """Runs one batch, from the requests at the head of the queue that are for one version."""
         start, version = time.monotonic(), self._waiting[0].version
-        batch = Batch(version, most=int(_ROUND_SECONDS / version.seconds_per_sample), until=start + _ROUND_SECONDS)
+        batch = new_batch(version, int(_ROUND_SECONDS / version.seconds_per_sample), start + _ROUND_SECONDS)
         jobs = []
         try:
             while self._waiting and self._waiting[0].version is version and not batch.full:
@@ -140,7 +146,7 @@ class Batcher:
             version.seconds_per_sample += _NEW_TIMING_WEIGHT * (seconds / batch.answered - version.seconds_per_sample)
         for outcome, count in (("answered", batch.answered), ("failed", batch.taken - batch.answered)):
             if count:
-                self._metrics.samples.labels(version.name, version.fingerprint, outcome).inc(count)
+                self._samples(version.fingerprint, outcome).inc(count)
 
 
 def overloaded() -> CallError:

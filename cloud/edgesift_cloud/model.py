@@ -48,7 +48,7 @@ class CloudModel:
             part = windows[start : start + step]
             (output,) = self._session.run([self._output], self.feeds(part))
             parts.append(np.asarray(output, np.float32).reshape(self.fixed_batch or len(part), -1)[: len(part)])
-        return np.concatenate(parts)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def feeds(self, windows: Array) -> dict[str, Array]:
         """The model's inputs for one run. A fixed batch is filled up with repeats, or cut."""
@@ -75,7 +75,10 @@ class CloudModel:
             raise SampleError("its output is not finite")
         return self._reading.probabilities(logits)
 
-    def predict(self, samples: Sequence[Array], predictions: Sequence[pb.Prediction]) -> None:
-        """Fills in one prediction for each sample's windows."""
-        probabilities = self.probabilities(samples[0] if len(samples) == 1 else np.concatenate(samples))
-        self._reading.fill(predictions, probabilities, [len(windows) for windows in samples])
+    def predict(self, samples: Sequence[Array] | Array, predictions: Sequence[pb.Prediction]) -> None:
+        """Fills in one prediction for each sample's windows. Samples with equally many may come as one array."""
+        if isinstance(samples, np.ndarray):
+            windows, counts = samples.reshape(-1, *samples.shape[2:]), [samples.shape[1]] * len(samples)
+        else:
+            windows, counts = samples[0] if len(samples) == 1 else np.concatenate(samples), list(map(len, samples))
+        self._reading.fill(predictions, self.probabilities(windows), counts)

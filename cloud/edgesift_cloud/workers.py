@@ -1,5 +1,6 @@
 """Serving as a program: signals, logs, and worker processes that share the ports."""
 
+import gc
 import logging
 import multiprocessing
 import multiprocessing.connection
@@ -19,6 +20,7 @@ from edgesift_cloud.server import HOST, PORT, Bundles, Server, check_numbers
 from edgesift_proto.errors import EdgesiftError
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def serve(bundle: Bundles, *, workers: int = 1, **options: Any) -> None:
@@ -85,6 +87,8 @@ def _work(
     bundles: Bundles, options: dict[str, Any], ready: Callable[[str], None], signals: "queue.SimpleQueue[int]"
 ) -> None:
     with Server(bundles, **options) as server:
+        # The usual collector walks through every open call again and again, which takes a tenth of the time.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         log_json_lines()
         log("started", models=server.current, port=server.port, http=server.http_port, metrics=server.metrics_port)
         ready(f"Serving {server.name} on {server.address}")
