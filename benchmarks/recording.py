@@ -17,6 +17,7 @@ import pandas as pd
 from edgesift import Audio, Cascade
 from edgesift_cloud import Server
 from edgesift_cloud.model import CloudModel
+from edgesift_cloud.reading import Reading
 from edgesift_proto.bundle import read_manifest
 from edgesift_proto.kinds.audio import AudioInput
 from edgesift_proto.manifests import CloudManifest
@@ -49,12 +50,12 @@ def minutes(data, split):
 
 def main(data, bundle, split="test"):
     folder, cloud = read_manifest(bundle, CloudManifest)
-    model = CloudModel(folder, cloud.model, cloud.targets)
+    model, reading = CloudModel(folder, cloud.model), Reading(cloud.model, cloud.targets)
 
     def alone(samples, start):
         """The answer to streamed PCM, from every window, four a second, that holds the middle of the keyword's clip."""
         around = samples[int(4 * (start - 0.25)) * RATE // 4 : int(4 * (start + 1.5)) * RATE // 4]
-        return model.predict([cloud.model.input.windows(decode(Audio(around, RATE)))])[0].label
+        return reading.answer(model.probabilities(cloud.model.input.windows(decode(Audio(around, RATE))))).label
 
     keywords, events = [], []
     with (

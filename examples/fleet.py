@@ -26,7 +26,7 @@ from edgesift_tools.monitor import monitor
 from edgesift_tools.retrain import retrain
 
 DEVICES, AUDIT_RATE, ROLLOUT = 50, 0.75, 30
-BAND_HZ = (500, 2000)
+BAND_HZ = (300, 3400)
 
 data, bundle = map(Path, sys.argv[1:])
 shipped = Filter(bundle)
@@ -77,8 +77,9 @@ def wait_for(release):
     sys.exit("The devices did not take their filters.")
 
 
-before = true_recall(shipped, test, 0)
-noise = next(each for each in np.geomspace(0.01, 10, 61) if true_recall(shipped, test, each) <= before - 0.1)
+# As much noise as it takes to cost 10 points.
+wanted = true_recall(shipped, val, 0) - 0.1
+noise = next(each for each in np.geomspace(0.01, 10, 61) if true_recall(shipped, val, each) <= wanted)
 
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -107,6 +108,7 @@ with ExitStack() as stack:
     wait_for(promote(registry))
     look("With the new filter on all", play(test[1::2], noise))
 
+    before = true_recall(shipped, test, 0)
     fallen, after = (true_recall(gate, test, noise) for gate in (shipped, fleet[0].filter))
     print(f"True recall on the test speakers: {before:.1%} at launch, {fallen:.1%} after the change, {after:.1%} now")
     candidates = {each.event_id for each in submitted if each.status != "filtered"}
