@@ -85,7 +85,9 @@ with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     store, registry, submitted, answers = folder / "events.db", folder / "registry", [], []
     publish(bundle, registry)
-    server = stack.enter_context(Server(port=0, extensions=[Distributor(registry), Recorder(store, keep_samples=True)]))
+    server = stack.enter_context(
+        Server([], port=0, extensions=[Distributor(registry), Recorder(store, keep_samples=True)])
+    )
     options = {"audit_rate": AUDIT_RATE, "updates": True, "report_seconds": 5, "on_result": answers.append}
     fleet = [
         stack.enter_context(Cascade(bundle, server.address, outbox=folder / str(n), device=f"device-{n}", **options))
