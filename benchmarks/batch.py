@@ -1,6 +1,6 @@
 """`edgesift batch` against a plain ONNX Runtime script, and on ten times the input.
 
-python benchmarks/batch.py DATA_FOLDER WORK_FOLDER throughput [PHOTOS]
+python benchmarks/batch.py DATA_FOLDER WORK_FOLDER throughput [PHOTOS [WIDTHxHEIGHT]]
 python benchmarks/batch.py DATA_FOLDER WORK_FOLDER scale [TASK ...]
 
 The work folder is the one that quality.py wrote. Each figure is of a whole process, start-up included. Archives repeat
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from edgesift import Filter
 from edgesift_proto.bundle import MODEL_ONNX
@@ -28,13 +29,15 @@ EVENT_RATE = 0.01
 SMALL = {"photos": 10_000, "keywords": 10_000, "intents": 100_000, "thyroid": 100_000}
 # Decodes on all cores ahead of the model, which also has all of them. The quickest batch size is found first.
 PLAIN = """
-import csv, sys
+import csv, os, sys
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, onnxruntime
 from PIL import Image
 
 model, listing, size = sys.argv[1], sys.argv[2], int(sys.argv[3])
-session = onnxruntime.InferenceSession(model)
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = os.cpu_count()
+session = onnxruntime.InferenceSession(model, options)
 paths = [row["path"] for row in csv.DictReader(open(listing))]
 
 def load(start):
@@ -57,6 +60,15 @@ def archive(data, name, count, folder):
     repeated = (part.sample(frac=1, random_state=0).iloc[np.arange(size) % len(part)] for part, size in parts)
     pd.concat(repeated).sample(frac=1, random_state=0).to_csv(path := folder / f"{name}-{count}.csv", index=False)
     return path
+
+
+def enlarge(listing, size):
+    """Puts JPEGs of a camera's size in the place of the listing's photos."""
+    rows = pd.read_csv(listing)
+    places = {path: listing.with_name(f"{number}.jpg") for number, path in enumerate(rows.path.unique())}
+    for path, place in places.items():
+        Image.open(path).convert("RGB").resize(size, Image.Resampling.BILINEAR).save(place, quality=90)
+    rows.assign(path=rows.path.map(places)).to_csv(listing, index=False)
 
 
 def proportional_bytes(pid):
@@ -85,12 +97,14 @@ def sifted(bundle, listing):
     return measure(EDGESIFT, "batch", bundle, listing, "--out", listing.with_suffix(".parquet"))
 
 
-def throughput(data, work, folder, count=10_000):
+def throughput(data, work, folder, count=10_000, enlarged=None):
     bundle, task, count = work / "photos-0", TASKS["photos"], int(count)
     # The bundle serves an INT8 model. The float one that it came from is in the build's cache, or is made again.
     teacher = task_from_labels(read_checked(data / task.data, None), None, task.classes(data), (), 0.95, False).teacher
     plain = [sys.executable, "-c", PLAIN, teacher.folder / MODEL_ONNX]
     trial, listing = archive(data, "photos", 256, folder), archive(data, "photos", count, folder)
+    if enlarged:
+        enlarge(listing, tuple(map(int, enlarged.split("x"))))
     size = min((1, 4, 16, 64), key=lambda size: measure(*plain, trial, size))
     (theirs, _), (ours, _) = measure(*plain, listing, size), sifted(bundle, listing)
     print(f"{count:,} photos: the plain script, {size} a batch, {count / theirs:.0f} a second")

@@ -122,6 +122,7 @@ def _spelling(text: str) -> str | None:
         return text
 
 
+@lru_cache(maxsize=4096, typed=True)
 def category_hash(spelling: object) -> int:
     return zlib.crc32(str(spelling).encode())
 
