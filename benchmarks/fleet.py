@@ -81,7 +81,9 @@ def fill(store):
         return frame.assign(id=[uuid.uuid4().hex for _ in numbers]).to_dict("records")
 
     promise = pb.Promise(recall=0.95).SerializeToString()
-    heard = of_devices(np.arange(DEVICES), received=now - 3600 * HOURS, stale=0, promise=promise)
+    # The newer filter is heard of an hour later, so the older one's events are summed a second time, from then on.
+    first_heard = now - 3590 * (HOURS - (np.arange(DEVICES) % 10 == 0))
+    heard = of_devices(np.arange(DEVICES), received=first_heard, stale=0, promise=promise)
     store.write({tables.devices: heard, tables.filters: heard})
     for hour in range(HOURS):
         count, received = (EVENTS + hour) // HOURS, now - 3590 * (HOURS - hour)
@@ -106,7 +108,7 @@ def monitoring(work):
     times = []
     for _ in range(REPEATS):
         start = time.perf_counter()
-        printed = subprocess.run([EDGESIFT, "monitor", "--store", path], capture_output=True, text=True).stdout
+        printed = subprocess.run([EDGESIFT, "monitor", "--store", path, "--last", "30d"], capture_output=True, text=True).stdout
         times.append(time.perf_counter() - start)
     print(f"{printed}{median(times):.2f} s, from the command's start to its end")
 
