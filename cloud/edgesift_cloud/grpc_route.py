@@ -39,9 +39,10 @@ class GrpcRoute(grpc.GenericRpcHandler):
             method.count_success()
             return response.SerializeToString()
         except Exception as error:
-            await self._fail(method, context, error)
+            refusal = self._refusal(method, error)
         finally:
             self._routes.busy -= 1
+        return await context.abort(*refusal)
 
     async def _streaming(self, method: Method, _requests: object, context: Any) -> None:
         self._routes.busy += not method.takes_stream
@@ -51,15 +52,16 @@ class GrpcRoute(grpc.GenericRpcHandler):
                 async for response in responses:
                     await context.write(response.SerializeToString())
             method.count_success()
+            return
         except Exception as error:
-            await self._fail(method, context, error)
+            refusal = self._refusal(method, error)
         finally:
             self._routes.busy -= not method.takes_stream
+        await context.abort(*refusal)
 
     async def _request(self, method: Method, context: Any) -> Any:
         if method.takes_stream:
             return self._requests(method, context)
-        method.check()
         if (data := await context.read()) is grpc.aio.EOF:
             raise CallError(grpc.StatusCode.CANCELLED, "the call ended before its request")
         return from_protobuf(method.request_type, data)
@@ -72,6 +74,7 @@ class GrpcRoute(grpc.GenericRpcHandler):
             yield from_protobuf(method.request_type, data)
 
     def _admit(self, method: Method, context: Any, first: bool = True) -> Call:
+        method.check()
         remaining = context.time_remaining()
         deadline = math.inf if remaining is None else time.monotonic() + remaining
         if self._access.open or method.public:
@@ -79,13 +82,15 @@ class GrpcRoute(grpc.GenericRpcHandler):
         authorization = next((value for key, value in context.invocation_metadata() if key == "authorization"), "")
         names = context.auth_context().get("x509_common_name") if self._access.certificates else None
         common_name = names[0].decode(errors="replace") if names else ""
-        call = self._access.identify(authorization, common_name, context.peer().rpartition(":")[0], deadline)
+        address = "" if self._access.tokens else context.peer().rpartition(":")[0]
+        call = self._access.identify(authorization, common_name, address, deadline)
         if not (first and method.takes_stream):
             self._access.count_message(call)
         return call
 
-    async def _fail(self, method: Method, context: Any, error: Exception) -> None:
+    def _refusal(self, method: Method, error: Exception) -> tuple[grpc.StatusCode, str]:
+        """Not the error itself: gRPC would keep it in a cycle, and with its frames the request."""
         if isinstance(error, grpc.aio.BaseError):
             error = CallError(grpc.StatusCode.CANCELLED, "the caller has gone")
         refusal = self._routes.failed(method, error)
-        await context.abort(refusal.code, str(refusal))
+        return refusal.code, str(refusal)

@@ -89,8 +89,8 @@ class HttpRoute:
         return web.Response(body=body, content_type=request.content_type)
 
     async def _call(self, method: Method, request: web.BaseRequest, deadline: float) -> bytes:
-        call = self._admit(method, request, deadline)
         method.check()
+        call = self._admit(method, request, deadline)
         data = await _body(request)
         if request.content_type == _PROTOBUF:
             return bytes((await method.function(from_protobuf(method.request_type, data), call)).SerializeToString())

@@ -1,5 +1,6 @@
 """The table of a server's methods, and what happens around every call of one, by gRPC or by HTTP."""
 
+import functools
 import logging
 import time
 from collections import Counter
@@ -28,14 +29,14 @@ class Method:
     takes_stream: bool
     gives_stream: bool
     public: bool
-    # May refuse a call before its request is read.
+    # May refuse a call before anything is spent on it: on its caller's token, or on its request.
     check: Callable[[], None]
     count_success: Callable[[], None]
 
 
 class Routes:
     def __init__(self, access: Access, metrics: Metrics) -> None:
-        self.access, self._metrics = access, metrics
+        self.access, self._calls = access, functools.cache(metrics.calls.labels)
         self.methods: dict[str, Method] = {}
         # The services as reflection shows them.
         self.services: set[str] = set()
@@ -66,7 +67,7 @@ class Routes:
                 each.server_streaming,
                 each.name in public,
                 checks.get(each.name, lambda: None),
-                self._metrics.calls.labels(name, "OK").inc,
+                self._calls(name, "OK").inc,
             )
 
     def show(self, service: ServiceDescriptor, package: str = "") -> str:
@@ -80,7 +81,7 @@ class Routes:
         if not isinstance(error, CallError):
             log_fault("call failed", error, method=method.name)
             error = CallError(StatusCode.INTERNAL, "the server failed; its log has the cause")
-        self._metrics.calls.labels(method.name, error.code.name).inc()
+        self._calls(method.name, error.code.name).inc()
         self._refusals[error.code] += 1
         if time.monotonic() >= self._next_log.get(error.code, 0):
             self._next_log[error.code] = time.monotonic() + _SECONDS_BETWEEN_LOGS

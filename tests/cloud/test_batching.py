@@ -1,3 +1,4 @@
+import json
 import queue
 import threading
 import time
@@ -17,6 +18,7 @@ from edgesift_cloud.reading import Reading
 from edgesift_proto.kinds.tensor import TensorInput
 from edgesift_proto.manifests import CloudSpec
 from edgesift_proto.v1 import inference_pb2 as pb
+from edgesift_proto.v1.inference_pb2_grpc import InferenceStub
 from tiny_clouds import LABELS, admitted, code_of, connect, labels, metric, request, sample, until, vector
 
 
@@ -97,6 +99,21 @@ def test_overload_is_refused_at_once_and_may_be_retried(server, stub, brake, mon
         brake.release()
         assert [labels(call.result()) for call in calls] == ["a"] * 3
         assert client.classify(vector(1)).label == "b"
+
+
+def test_grpcs_own_retry_policy_rides_out_overload(server, stub, brake, monkeypatch):
+    """It applies only to a refusal that comes with no headers or message before it."""
+    monkeypatch.setattr("edgesift_proto.limits.QUEUE_REQUESTS", 1)
+    waits = {"initialBackoff": "0.3s", "maxBackoff": "5s", "backoffMultiplier": 3}
+    policy = {"maxAttempts": 5, "retryableStatusCodes": ["RESOURCE_EXHAUSTED"], **waits}
+    config = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": policy}]})
+    first = stub.Classify.future(request(0))
+    until(lambda: brake.runs)
+    with grpc.insecure_channel(server.address, [("grpc.service_config", config)]) as channel:
+        second = InferenceStub(channel).Classify.future(request(1))
+        until(lambda: metric(server, "calls_total", method="edgesift.v1.Inference/Classify", code="RESOURCE_EXHAUSTED"))
+        brake.release()
+        assert labels(first.result()) + labels(second.result()) == "ab"
 
 
 def test_a_full_server_does_not_wait_for_the_upload(server, stub, brake, monkeypatch):
