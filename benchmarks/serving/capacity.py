@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import loads
@@ -19,6 +20,7 @@ import servers
 from edgesift import Filter
 from edgesift_cloud import add_tokens
 from edgesift_cloud.credentials import make_credentials
+from edgesift_proto import limits
 from edgesift_tools.data.sources import read_data
 
 FILES = {
@@ -27,6 +29,8 @@ FILES = {
     "intents": "clinc150/clinc150.csv",
     "thyroid": "thyroid/thyroid.csv",
 }
+# Several, or the limit on one device's share of a queue would be all that is measured.
+DEVICES = ("device", "second", "third", "fourth", "fifth")
 CONNECTIONS = 4000
 MB = 1 << 20
 
@@ -67,21 +71,34 @@ def connections(server, items, memory):
     )
 
 
+def flood(pool, server, items, rate, seconds):
+    """Offers that many calls a second on 50 connections, each with 256 calls open at most, whatever is answered."""
+    options = "-c", 50 // len(DEVICES), "-m", limits.CALLS_PER_CONNECTION, "--rps", rate / 50
+    return [pool.submit(loads.h2load, replace(server, device=each), items, seconds, *options) for each in DEVICES]
+
+
 def overload(serving):
-    """Offers multiples of the capacity, whatever is answered, and counts the answers on the server."""
-    print("| task | offered, a second | answered | of capacity | refused | resident MB |\n" + "| --- " * 6 + "|")
+    """The answers are counted on the server, in three turns of normal load and overload."""
+    print("| task | capacity, items/s | offered | answered | refused | of capacity | p50 ms | resident MB |")
+    print("| --- " * 8 + "|")
     for task, server, items in serving:
-        most = capacity(server, items)[0]
-        for factor in (2, 10):
-            with ThreadPoolExecutor() as pool:
-                pool.submit(loads.h2load, server, items, 10, "-c", 50, "-m", 256, "--rps", factor * most / 50)
-                time.sleep(3)  # for the queue to fill
+        runs = []
+        for _ in range(3):
+            most = loads.measure(server, loads.connections(32), items, 2)[0]
+            with ThreadPoolExecutor(len(DEVICES)) as pool:
+                sent = flood(pool, server, items, 10 * most, 7)
+                time.sleep(2.5)  # for the queue to fill
                 before = counts(server)
-                time.sleep(6)
+                time.sleep(4)
                 seconds, answered, refused = counts(server) - before
                 memory = server.metric("process_resident") / MB
-            figures = f"{answered / seconds:,.0f} | {answered / seconds / most:.0%} | {refused / seconds:,.0f}"
-            print(f"| {task} | {factor * most:,.0f} ({factor}x) | {figures} | {memory:.0f} |", flush=True)
+            wait = 1000 * np.median(np.concatenate([each.result()[1] for each in sent]))
+            runs.append((most, 10 * most, answered / seconds, refused / seconds, 100 * answered / seconds / most, wait))
+            time.sleep(0.5)  # for the server to drop what is left
+        most, offered, answered, refused, share, wait = (f"{each:,.0f}" for each in np.median(runs, axis=0))
+        print(
+            f"| {task} | {most} | {offered} | {answered} | {refused} | {share}% | {wait} | {memory:.0f} |", flush=True
+        )
 
 
 def counts(server):
@@ -100,7 +117,7 @@ if __name__ == "__main__":
     part, data, work, *tasks = sys.argv[1:]
     os.sched_setaffinity(0, {servers.LOAD_CORE})
     with tempfile.TemporaryDirectory() as folder:
-        make_credentials(keys := Path(folder))
+        make_credentials(keys := Path(folder), devices=DEVICES)
         add_tokens(keys / "tokens.db", (f"device-{number}" for number in range(1_000_000)))
         print(f"The file of tokens takes {(keys / 'tokens.db').stat().st_size / MB:.0f} MB.\n")
         serving = each_server(tasks or FILES, Path(data), Path(work).resolve(), keys)

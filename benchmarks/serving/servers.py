@@ -42,10 +42,11 @@ class Running:
     metrics_port: int = 0
     # A folder of `edgesift credentials`, for TLS and a token.
     keys: Path | None = None
+    device: str = "device"
 
     @property
     def authorization(self):
-        return f"Bearer {(self.keys / 'devices/device.token').read_text()}"
+        return f"Bearer {(self.keys / f'devices/{self.device}.token').read_text()}"
 
     def body(self, items):
         if isinstance(items[0], pb.Sample):
@@ -108,7 +109,10 @@ def free_port():
 
 
 @contextmanager
-def started(server, command, probe, folder, **environment):
+def started(server, command, probe, folder, batch_policy=False, **environment):
+    """`batch_policy` is Linux's SCHED_BATCH, which edgesift gives itself."""
+    if batch_policy:
+        command, server.setting = ["chrt", "--batch", 0, *command], f"{server.setting}, SCHED_BATCH"
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "AWS_EC2_METADATA_DISABLED": "true"} | environment
     with (folder / "log").open("w") as log:
         words = ["taskset", "-c", str(SERVER_CORE), *map(str, command)]
@@ -144,7 +148,12 @@ def edgesift(bundle, probe, setting="gRPC", keys=None):
     return started(server, command + ports, probe, Path(tempfile.mkdtemp()))
 
 
-def triton(peers, model, probe, classes, delay_us, copies, batch=1024):
+def bare_grpcio(probe):
+    server = Running("grpcio", "no model", port := free_port(), INFER)
+    return started(server, [sys.executable, PEERS / "in_grpcio.py", port], probe, Path(tempfile.mkdtemp()), True)
+
+
+def triton(peers, model, probe, classes, delay_us, copies, batch=1024, batch_policy=False):
     folder, port = Path(tempfile.mkdtemp()), free_port()
     packages = peers / "triton/lib/python3.11/site-packages"
     home = packages / "pytriton/tritonserver"
@@ -166,7 +175,7 @@ def triton(peers, model, probe, classes, delay_us, copies, batch=1024):
     ]
     return started(
         Running("Triton", f"batch {batch}, delay {delay_us} µs, {copies} instance", port, INFER),
-        *(command, probe, folder),
+        *(command, probe, folder, batch_policy),
         MODEL=str(model),
         PATH=f"{peers}/triton/bin:{os.environ['PATH']}",
         PYTHONPATH=str(packages),
@@ -190,14 +199,14 @@ def mlserver(peers, model, probe, batch):
     return started(server, command, probe, folder, MODEL=str(model), PYTHONPATH=str(PEERS))
 
 
-def mosec(peers, model, probe, batch, copies):
+def mosec(peers, model, probe, batch, copies, batch_policy=False):
     folder, port = Path(tempfile.mkdtemp()), free_port()
     command = [peers / "mosec/bin/python", PEERS / "in_mosec.py", "--address", "127.0.0.1", "--port", port]
     return started(
         Running(
             "mosec", f"batch {batch}, {copies} worker", port, "/inference", content_type="application/octet-stream"
         ),
-        *([*command, "--log-level", "error", "--path", folder / "sockets"], probe, folder),
+        *([*command, "--log-level", "error", "--path", folder / "sockets"], probe, folder, batch_policy),
         MODEL=str(model),
         PYTHONPATH=str(PEERS),
         BATCH=str(batch),

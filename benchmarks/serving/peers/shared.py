@@ -1,5 +1,6 @@
 """What the peers' model code shares. They return bare logits, which is less work than edgesift's answers."""
 
+import gc
 import os
 
 import numpy as np
@@ -8,6 +9,7 @@ import onnxruntime
 
 class Model:
     def __init__(self):
+        gc.set_threshold(20_000)  # as in edgesift's server
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(os.environ["MODEL"], options)
