@@ -26,6 +26,7 @@ from edgesift_tools.export.runtimes import stored_runtimes
 
 ROUNDS = 15
 EMULATED_PHOTOS = 50
+CAMERA_SIZES = [(640, 480), (1920, 1080)]
 
 
 def held_out(data, gate, count):
@@ -44,42 +45,62 @@ def as_sample(values):
 
 
 def loaded(client, site):
-    (folder := site.root / client).mkdir()
+    (folder := site.root / client).mkdir(exist_ok=True)
     driver = Driver(client, site, folder)
     driver.ask("load", site.root / "mobile")
     return driver
 
 
+def compare(gate, name, decisions, expected):
+    scores, forwards = np.array(decisions).T
+    steps = np.rint(np.abs(scores - expected) / gate.manifest.score_step)
+    same = (forwards == (np.array(expected) >= gate.threshold)).sum()
+    print(f"| {name} | {same} of {len(steps)} | {(steps == 0).mean():.1%} | {steps.max():.0f} |", flush=True)
+
+
 def agreement(gate, bundle, samples, site):
-    expected = np.array([gate.score(as_sample(values)) for values in samples])
-
-    def compare(name, decisions, every=1):
-        scores, forwards = np.array(decisions).T
-        steps = np.rint(np.abs(scores - expected[::every]) / gate.manifest.score_step)
-        same = (forwards == (expected[::every] >= gate.threshold)).sum()
-        print(f"| {name} | {same} of {len(steps)} | {(steps == 0).mean():.1%} | {steps.max():.0f} |", flush=True)
-
+    expected, is_audio = [gate.score(as_sample(values)) for values in samples], samples[0].ndim == 1
     print("| client | same decision | same score | largest gap in steps |")
-    is_audio = samples[0].ndim == 1
     for client in FILTERS:
         every = 1 if is_audio or client not in ARM else len(samples) // EMULATED_PHOTOS
         with loaded(client, site) as driver:
-            compare(client, [driver.decide(driver.sample(values)) for values in samples[::every]], every)
+            decisions = [driver.decide(driver.sample(values)) for values in samples[::every]]
+        compare(gate, client, decisions, expected[::every])
     spec = gate.manifest.input
     in_litert = stored_runtimes(site.root / "mobile", spec, gate.manifest.features)["mobile-litert"]
     scores = [in_litert(spec.decode(as_sample(values))) for values in samples]
-    compare("filter.tflite", [(score, score >= gate.threshold) for score in scores])
-    if not is_audio:
-        return
-    mcu = export(bundle, site.root / "mcu", platform="mcu")
+    compare(gate, "filter.tflite", [(score, score >= gate.threshold) for score in scores], expected)
+    if is_audio:
+        on_microcontrollers(gate, export(bundle, site.root / "mcu", platform="mcu"), samples, expected)
+    else:
+        on_camera_frames(gate, samples, site)
+
+
+def on_microcontrollers(gate, mcu, samples, expected):
+    work = mcu.folder.parent
     for target in ("gcc", "cortex-m4"):
-        firmware = Firmware(mcu.folder, target, site.root, samples)
-        compare(f"{target}, tflite-micro", firmware.decisions())
+        firmware = Firmware(mcu.folder, target, work, samples)
+        compare(gate, f"{target}, tflite-micro", firmware.decisions(), expected)
         errors = firmware.feature_errors(gate.manifest)
         print(f"{(errors > 0.5).sum()} of {errors.size} features round otherwise; worst {errors.max():.4f} levels")
     print(mcu.summary(), flush=True)
     (mcu.folder / "edgesift_state.c").write_text('#include "edgesift_audio.h"\nedgesift_audio state;\n')
-    subprocess.run(["arm-none-eabi-size", *compile_objects(mcu.folder, "cortex-m4", site.root)], check=True)
+    subprocess.run(["arm-none-eabi-size", *compile_objects(mcu.folder, "cortex-m4", work)], check=True)
+
+
+def on_camera_frames(gate, samples, site):
+    """The test photos have the filter's own size, so only enlarged ones show how the graph resizes."""
+    with loaded("c", site) as driver:
+        for size in CAMERA_SIZES:
+            decisions, expected = [], []
+            for values in samples:
+                frame = np.asarray(Image.fromarray(values).resize(size))
+                decisions.append(driver.decide(written := driver.sample(frame)))
+                Path(written[0]).unlink()
+                expected.append(gate.score(Pixels(frame)))
+            compare(gate, f"c, {size[0]}x{size[1]}", decisions, expected)
+            gaps = (np.array(decisions)[:, 0] - expected) / gate.manifest.score_step
+            print(f"steps above Python: mean {gaps.mean():.2f}, standard deviation {gaps.std():.1f}")
 
 
 def times(bundle, samples, site):
