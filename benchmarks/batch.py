@@ -1,6 +1,6 @@
 """`edgesift batch` against a plain ONNX Runtime script, and on ten times the input.
 
-python benchmarks/batch.py DATA_FOLDER WORK_FOLDER throughput [PHOTOS [WIDTHxHEIGHT]]
+python benchmarks/batch.py DATA_FOLDER WORK_FOLDER throughput
 python benchmarks/batch.py DATA_FOLDER WORK_FOLDER scale [TASK ...]
 
 The work folder is the one that quality.py wrote. Each figure is of a whole process, start-up included. Archives repeat
@@ -26,7 +26,9 @@ from quality import TASKS
 
 EDGESIFT = Path(sys.executable).with_name("edgesift")
 EVENT_RATE = 0.01
-SMALL = {"photos": 10_000, "keywords": 10_000, "intents": 100_000, "thyroid": 100_000}
+SMALL = {"photos": 5_000, "keywords": 10_000, "intents": 100_000, "thyroid": 100_000}
+# How many photos, and the size that they are enlarged to. The plain script's speed is even, so it gets a fifth.
+ARCHIVES = {10_000: None, 2_000: (1920, 1080)}
 # Decodes on all cores ahead of the model, which also has all of them. The quickest batch size is found first.
 PLAIN = """
 import csv, os, sys
@@ -71,6 +73,11 @@ def enlarge(listing, size):
     rows.assign(path=rows.path.map(places)).to_csv(listing, index=False)
 
 
+def first_rows(listing, count):
+    pd.read_csv(listing, nrows=count).to_csv(path := listing.with_name("first.csv"), index=False)
+    return path
+
+
 def proportional_bytes(pid):
     """Of a process and its descendants, with shared pages counted once."""
     total = 0
@@ -81,11 +88,11 @@ def proportional_bytes(pid):
     return total
 
 
-def measure(*words):
-    """Seconds, and the peak memory in MB."""
+def measure(*words, weigh=False):
+    """Seconds, and the peak memory in MB. Weighing slows a process a little."""
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(map(str, words), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while process.returncode is None:
+        while weigh and process.returncode is None:
             peak = max(peak, proportional_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
@@ -93,25 +100,29 @@ def measure(*words):
     return time.perf_counter() - start, peak / 1024**2
 
 
-def sifted(bundle, listing):
-    return measure(EDGESIFT, "batch", bundle, listing, "--out", listing.with_suffix(".parquet"))
+def sifted(bundle, listing, weigh=False):
+    return measure(EDGESIFT, "batch", bundle, listing, "--out", listing.with_suffix(".parquet"), weigh=weigh)
 
 
-def throughput(data, work, folder, count=10_000, enlarged=None):
-    bundle, task, count = work / "photos-0", TASKS["photos"], int(count)
+def throughput(data, work, folder):
+    bundle, task, batch_size = work / "photos-0", TASKS["photos"], None
     # The bundle serves an INT8 model. The float one that it came from is in the build's cache, or is made again.
     teacher = task_from_labels(read_checked(data / task.data, None), None, task.classes(data), (), 0.95, False).teacher
     plain = [sys.executable, "-c", PLAIN, teacher.folder / MODEL_ONNX]
-    trial, listing = archive(data, "photos", 256, folder), archive(data, "photos", count, folder)
-    if enlarged:
-        enlarge(listing, tuple(map(int, enlarged.split("x"))))
-    size = min((1, 4, 16, 64), key=lambda size: measure(*plain, trial, size))
-    (theirs, _), (ours, _) = measure(*plain, listing, size), sifted(bundle, listing)
-    print(f"{count:,} photos: the plain script, {size} a batch, {count / theirs:.0f} a second")
-    print(f"edgesift batch: {count / ours:.0f} a second, {theirs / ours:.1f} times as many")
-    results = pd.read_parquet(listing.with_suffix(".parquet"))
-    targets = results[results.input_label.isin(task.classes(data))]
-    print(f"forwarded: {results.forward.mean():.1%} of all, {targets.forward.sum()} of {len(targets)} targets")
+    for count, size in ARCHIVES.items():
+        listing = archive(data, "photos", count, folder)
+        if size:
+            enlarge(listing, size)
+        batch_size = batch_size or min((1, 4, 16, 64), key=lambda each: measure(*plain, first_rows(listing, 128), each))
+        theirs = count // 5 / measure(*plain, first_rows(listing, count // 5), batch_size)[0]
+        ours = count / sifted(bundle, listing)[0]
+        results = pd.read_parquet(listing.with_suffix(".parquet"))
+        targets = results[results.input_label.isin(task.classes(data))]
+        print(
+            f"{count:,} photos, {size or 'as they are'}: the plain script, {batch_size} a batch, {theirs:.0f} a second"
+        )
+        print(f"edgesift batch: {ours:.0f} a second, {ours / theirs:.1f} times as many")
+        print(f"forwarded: {results.forward.mean():.1%} of all, {targets.forward.sum()} of {len(targets)} targets")
     print(Filter(bundle).certificate.sentence())
 
 
@@ -120,7 +131,7 @@ def scale(data, work, folder, *names):
     print("| --- " * 7 + "|")
     for name in names or SMALL:
         listings = [archive(data, name, times * SMALL[name], folder) for times in (1, 10)]
-        (short, low), (long, high) = (sifted(work / f"{name}-0", listing) for listing in listings)
+        (short, low), (long, high) = (sifted(work / f"{name}-0", listing, weigh=True) for listing in listings)
         cells = f"{short:.1f} | {low:.0f} MB | {long:.1f} | {high:.0f} MB | {long / short:.1f}"
         print(f"| {name} | {SMALL[name]:,} | {cells} |", flush=True)
 
