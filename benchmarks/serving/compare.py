@@ -32,13 +32,16 @@ SMALL_LOADS = {
     "connections": (loads.connections(32), 1, EVERYONE),
     "batches": (loads.connections(32), 32, EVERYONE),
 }
+# Microseconds of delay, instances, the largest batch, and SCHED_BATCH.
+TRITON_SETTINGS = (0, 1, 1024, False), (0, 1, 1024, True), (0, 2, 1024, True), (500, 1, 1024, True), (2000, 1, 32, True)
+# The largest batch, workers, and SCHED_BATCH.
+MOSEC_SETTINGS = (8, 1, False), (16, 1, False), (16, 1, True), (32, 1, True), (16, 2, True)
 EVENT_RATE = 0.01
 
 
 def contest(title, groups, load, items, seconds, repeats):
     """Each group is one server in several settings. Gives the items a second of each."""
-    trials = [{measure(each, load, items, seconds / 2)[0]: each for each in group} for group in groups]
-    chosen = [trial[max(trial)] for trial in trials]
+    chosen = [max(group, key=lambda each: measure(each, load, items, seconds / 2)[0]) for group in groups]
     runs = [[measure(server, load, items, seconds) for server in chosen] for _ in range(repeats)]
     print(f"\n{title}\n\n| server | setting | items/s | lowest to highest | CPU µs an item | p50 ms | p99 ms | ratio |")
     print("| --- " * 8 + "|")
@@ -55,17 +58,17 @@ def small(options, start):
     peer = options.peers, bundle / "model.onnx", items[:1]
     settings = {
         "edgesift": lambda: [servers.edgesift(bundle, items[:1])],
-        "Triton": lambda: [servers.triton(*peer, 10, *each) for each in ((0, 1), (0, 2), (500, 1), (2000, 1, 32))],
+        "Triton": lambda: [servers.triton(*peer, 10, *each) for each in TRITON_SETTINGS],
         "MLServer": lambda: [servers.mlserver(*peer, batch) for batch in (1, 16, 32)],
-        "mosec": lambda: [servers.mosec(*peer, *each) for each in ((8, 1), (16, 1), (32, 1), (16, 2))],
+        "mosec": lambda: [servers.mosec(*peer, *each) for each in MOSEC_SETTINGS],
     }
     groups = {name: list(map(start, make())) for name, make in settings.items() if name in options.servers}
-    by_http = [start(servers.edgesift(bundle, items[:1], "HTTP"))]
+    others = [[start(servers.edgesift(bundle, items[:1], "HTTP"))], [start(servers.bare_grpcio(items[:1]))]]
     assert len({tuple(each.labels(items, models.DIGITS)) for group in groups.values() for each in group}) == 1
     for name in options.arguments or SMALL_LOADS:
         load, count, names = SMALL_LOADS[name]
         entrants = [group for each, group in groups.items() if each in names]
-        entrants += [by_http] * (load not in (loads.tasks, loads.threads))
+        entrants += others * (load not in (loads.tasks, loads.threads))
         contest(name, entrants, load, items[:count], options.seconds, options.repeats)
 
 
@@ -86,7 +89,7 @@ class Photos:
         return self.spec.input.pack(self.spec.input.decode(path)).media
 
     def in_triton(self, folder, batch):
-        return servers.triton(self.peers, folder / "model.onnx", self.one, len(self.spec.labels), 0, 1, batch)
+        return servers.triton(self.peers, folder / "model.onnx", self.one, len(self.spec.labels), 0, 1, batch, True)
 
 
 def photos(options, start):
