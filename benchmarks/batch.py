@@ -88,20 +88,25 @@ def proportional_bytes(pid):
     return total
 
 
-def measure(*words, weigh=False):
+def processor_clock():
+    """Seconds of all cores, for the processes that this one has waited for, and for theirs."""
+    return os.times().children_user + os.times().children_system
+
+
+def measure(*words, weigh=False, clock=time.perf_counter):
     """Seconds, and the peak memory in MB. Weighing slows a process a little."""
-    start, peak = time.perf_counter(), 0
+    start, peak = clock(), 0
     with subprocess.Popen(map(str, words), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while weigh and process.returncode is None:
             peak = max(peak, proportional_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
     assert process.returncode == 0, words
-    return time.perf_counter() - start, peak / 1024**2
+    return clock() - start, peak / 1024**2
 
 
-def sifted(bundle, listing, weigh=False):
-    return measure(EDGESIFT, "batch", bundle, listing, "--out", listing.with_suffix(".parquet"), weigh=weigh)
+def sifted(bundle, listing, **how):
+    return measure(EDGESIFT, "batch", bundle, listing, "--out", listing.with_suffix(".parquet"), **how)
 
 
 def throughput(data, work, folder):
@@ -127,11 +132,13 @@ def throughput(data, work, folder):
 
 
 def scale(data, work, folder, *names):
-    print("| task | samples | seconds | peak memory | ten times as many | peak memory | times as long |")
+    print("| task | samples | processor seconds | peak memory | ten times as many | peak memory | times as long |")
     print("| --- " * 7 + "|")
     for name in names or SMALL:
         listings = [archive(data, name, times * SMALL[name], folder) for times in (1, 10)]
-        (short, low), (long, high) = (sifted(work / f"{name}-0", listing, weigh=True) for listing in listings)
+        (short, low), (long, high) = (
+            sifted(work / f"{name}-0", each, weigh=True, clock=processor_clock) for each in listings
+        )
         cells = f"{short:.1f} | {low:.0f} MB | {long:.1f} | {high:.0f} MB | {long / short:.1f}"
         print(f"| {name} | {SMALL[name]:,} | {cells} |", flush=True)
 

@@ -108,7 +108,9 @@ def monitoring(work):
     times = []
     for _ in range(REPEATS):
         start = time.perf_counter()
-        printed = subprocess.run([EDGESIFT, "monitor", "--store", path, "--last", "30d"], capture_output=True, text=True).stdout
+        printed = subprocess.run(
+            [EDGESIFT, "monitor", "--store", path, "--last", "30d"], capture_output=True, text=True
+        ).stdout
         times.append(time.perf_counter() - start)
     print(f"{printed}{median(times):.2f} s, from the command's start to its end")
 

@@ -22,7 +22,7 @@ import pandas as pd
 import soundfile
 from PIL import Image
 
-from batch import EDGESIFT, archive
+from batch import EDGESIFT, archive, processor_clock
 from edgesift import Audio, Cascade, Client, Filter, Pixels, SampleError
 from edgesift_cloud import Server
 from edgesift_tools.data.sources import read_data
@@ -118,9 +118,9 @@ def command(*words):
 
 
 def once(*words):
-    start = time.perf_counter()
+    start = processor_clock()
     command(*words)
-    return f"{time.perf_counter() - start:.2f}"
+    return f"{processor_clock() - start:.1f}"
 
 
 def row(*cells):
@@ -188,7 +188,7 @@ def commands(data, work, *names):
 
 
 def many(data, work, *names):
-    """Seconds for many samples, 1% of them targets. Clips and photos are a tenth as many."""
+    """The command's processor seconds for many samples, 1% of them targets. Clips and photos are a tenth as many."""
     heading("task", "samples", "run", "run --server", "batch")
     for name, bundle, _, address, folder in served(data, work, names):
         count = MANY // 10 if name in ("keywords", "photos") else MANY
@@ -206,15 +206,15 @@ def many(data, work, *names):
 
 
 def bundles(data, work, *names):
-    """Seconds for the commands that take a bundle, on the task's whole DATA, with the build's cache."""
-    heading("task", "inspect", "serve, until ready", "eval", "certify", "export for mobile")
+    """Processor seconds for the commands that take a bundle, on the task's whole DATA, with the build's cache."""
+    heading("task", "inspect", "serve, start and stop", "eval", "certify", "export for mobile")
     for name in names or SAMPLES:
         bundle, source = prepared(data, work, name)
-        start = time.perf_counter()
+        start = processor_clock()
         with subprocess.Popen([EDGESIFT, "serve", bundle, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
             next(line for line in server.stderr if line.startswith("Serving"))
-            ready = f"{time.perf_counter() - start:.2f}"
             server.terminate()
+        ready = f"{processor_clock() - start:.1f}"
         with tempfile.TemporaryDirectory() as folder:
             times = once("eval", bundle, source), once("certify", bundle, source, "--out", Path(folder, "new"))
             exported = once("export", bundle, "--for", "mobile", "--out", Path(folder, "mobile"))
