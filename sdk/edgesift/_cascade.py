@@ -37,6 +37,9 @@ class Cascade:
     score first. Answers that no `classify` call is waiting for go to `on_result`, on a background thread, or else
     wait for `collect`. `runtime` is as for `Filter`; `token`, `ca`, `cert` and `insecure` as for `Client`.
 
+    With `durable=False`, `submit` does not wait for the disk: a crash loses nothing, but a power cut may lose the
+    latest candidates.
+
     `audit_rate` is the share of rejected samples that is sent all the same, so that recall can be measured. With
     `updates`, the filter that the server's registry has for this `device` takes the place of the bundle's.
 
@@ -51,6 +54,7 @@ class Cascade:
         outbox: PathLike | None = None,
         on_result: Callable[[Result], object] | None = None,
         outbox_bytes: int = 256 * MB,
+        durable: bool = True,
         forwards_per_minute: int | None = None,
         bytes_per_day: int | None = None,
         runtime: str | None = None,
@@ -80,7 +84,7 @@ class Cascade:
         with ExitStack() as on_failure:
             self._transport = Transport(server, name, token, ca, insecure, cert)
             on_failure.callback(self._transport.close)
-            self._outbox = box = Outbox(Path(outbox), outbox_bytes)
+            self._outbox = box = Outbox(Path(outbox), outbox_bytes, durable=durable)
             on_failure.callback(box.close)
             self._answers = Answers(box, self._counts, shipped.probability, on_result)
             self._updates = Updates(shipped, Path(outbox, "filters") if updates else None, box, self._transport)

@@ -97,3 +97,12 @@ def test_a_forked_child_that_exits_costs_the_parent_nothing(tmp_path):
     """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
     assert [entry.message for entry in waiting(Outbox(tmp_path, 100))] == [b"before", b"after"]
+
+
+def test_an_outbox_that_is_not_durable_still_outlives_a_crash(tmp_path):
+    script = (
+        "import os, pathlib, sys; from edgesift_edge.outbox import Entry, Outbox;"
+        "box = Outbox(pathlib.Path(sys.argv[1]), 100, durable=False); box.add(Entry(1, b'sample')); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert [entry.message for entry in waiting(Outbox(tmp_path, 100))] == [b"sample"]

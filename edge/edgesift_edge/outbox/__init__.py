@@ -34,8 +34,8 @@ class Outbox:
     `lost` counts the events that damage to the file has cost since it was opened.
     """
 
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._folder, self.max_bytes = folder, max_bytes
+    def __init__(self, folder: Path, max_bytes: int, *, durable: bool = True) -> None:
+        self._folder, self.max_bytes, self._durable = folder, max_bytes, durable
         self._lock = threading.RLock()
         self._db: Connection | None = None
         self._closed = False
@@ -180,6 +180,8 @@ class Outbox:
         if self._db is None:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._db = connect(self._folder / FILE)
+            if not self._durable:  # commits do not wait for the disk; the file still cannot be torn
+                self._db.execute("PRAGMA synchronous = NORMAL")
         with self._db:
             return work(self._db)
 

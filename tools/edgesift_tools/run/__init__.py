@@ -55,7 +55,7 @@ def run(
             options = {"runtime": runtime, **security}
             if not is_live:  # files can be run again, so their outbox need not outlive this call
                 options["outbox"] = stack.enter_context(tempfile.TemporaryDirectory())
-                options["outbox_bytes"] = 2 * _AHEAD * MESSAGE_BYTES
+                options |= {"outbox_bytes": 2 * _AHEAD * MESSAGE_BYTES, "durable": False}
             cascade = stack.enter_context(Cascade(bundle, server, **options))
         gate = cascade.filter if server else Filter(bundle, runtime)
         sifter = cascade if server else _Alone(gate)
