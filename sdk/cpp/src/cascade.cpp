@@ -228,6 +228,7 @@ class Cascade::Sender {
 
   void settle(uint64_t number, const Result& result) {
     std::unique_lock lock(mutex_);
+    last_error_.clear();  // before the app can see that the trouble is over
     if (const auto caller = awaited_.find(result.event_id); caller != awaited_.end()) {
       caller->second = result;
       changed_.notify_all();

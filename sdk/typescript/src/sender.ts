@@ -120,6 +120,7 @@ export class Sender {
   }
 
   async #settle(name: string, result: Result): Promise<void> {
+    this.lastError = undefined; // before the app can see that the trouble is over
     if (this.#awaited.has(result.eventId)) {
       this.#awaited.set(result.eventId, result);
       this.#notify();

@@ -162,6 +162,7 @@ internal class Sender(
     }
 
     private fun settle(number: Long, result: Result) {
+        lastError = null // before the app can see that the trouble is over
         val taken = lock.withLock {
             (result.eventId in awaited).also { if (it) awaited[result.eventId] = result; changed.signalAll() }
         }
