@@ -102,8 +102,8 @@ def served(data, work, names):
 
 
 def median(call, *arguments, unit=1000, after=lambda: None):
-    """In milliseconds, of the calls that fit in half a second."""
-    times, refused, end = [], " (refused)", time.perf_counter() + 0.5
+    """In milliseconds, of the calls that fit in 0.3 seconds, or of three."""
+    times, refused, end = [], " (refused)", time.perf_counter() + 0.3
     while not times or time.perf_counter() < end or (len(times) < 3 and sum(times) < 3):
         start = time.perf_counter()
         with suppress(SampleError):
