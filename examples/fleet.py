@@ -1,5 +1,6 @@
 """50 devices get worse microphones. The monitor raises the alarm, and a retrained filter is rolled out to them.
 
+    edgesift build speech_commands/manifest.csv --targets yes,no,stop --recall 0.9 --out kws
     python examples/fleet.py speech_commands/manifest.csv kws
 
 The file has the columns path, label, group (the speaker) and split, and the bundle was built from it. Each device
@@ -45,8 +46,10 @@ def heard(clip, noise):
     return Audio(samples.clip(-1, 1), rate)
 
 
-def true_recall(gate, part, noise):
-    return np.mean([gate.score(heard(clip, noise)) >= gate.threshold for clip in part[part.is_event].itertuples()])
+def forwarded(gate, part, noise, *, events=True):
+    """The true share, of the events or of the other sounds."""
+    chosen = part[part.is_event == events].itertuples()
+    return np.mean([gate.score(heard(clip, noise)) >= gate.threshold for clip in chosen])
 
 
 def play(part, noise):
@@ -78,8 +81,8 @@ def wait_for(release):
 
 
 # As much noise as it takes to cost 10 points.
-wanted = true_recall(shipped, val, 0) - 0.1
-noise = next(each for each in np.geomspace(0.01, 10, 61) if true_recall(shipped, val, each) <= wanted)
+wanted = forwarded(shipped, val, 0) - 0.1
+noise = next(each for each in np.geomspace(0.01, 10, 61) if forwarded(shipped, val, each) <= wanted)
 
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -110,9 +113,10 @@ with ExitStack() as stack:
     wait_for(promote(registry))
     look("With the new filter on all", play(test[1::2], noise))
 
-    before = true_recall(shipped, test, 0)
-    fallen, after = (true_recall(gate, test, noise) for gate in (shipped, fleet[0].filter))
-    print(f"True recall on the test speakers: {before:.1%} at launch, {fallen:.1%} after the change, {after:.1%} now")
+    print("On the test speakers")
+    for title, gate, level in (("at launch", shipped, 0), ("changed", shipped, noise), ("now", fleet[0].filter, noise)):
+        recall, false = forwarded(gate, test, level), forwarded(gate, test, level, events=False)
+        print(f"  {title}: true recall {recall:.1%}, false forwards {false:.1%}")
     candidates = {each.event_id for each in submitted if each.status != "filtered"}
     lost = candidates - {each.event_id for each in answers if each.status == "answered"}
     print(f"{len(candidates):,} candidates, {len(lost)} lost")
