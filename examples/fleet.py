@@ -1,6 +1,6 @@
 """50 devices get worse microphones. The monitor raises the alarm, and a retrained filter is rolled out to them.
 
-    edgesift build speech_commands/manifest.csv --targets yes,no,stop --recall 0.9 --out kws
+    edgesift build speech_commands/manifest.csv --targets yes,no,stop --out kws
     python examples/fleet.py speech_commands/manifest.csv kws
 
 The file has the columns path, label, group (the speaker) and split, and the bundle was built from it. Each device

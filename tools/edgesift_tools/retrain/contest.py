@@ -1,22 +1,31 @@
-"""The gate: a challenger against the champion, each with its threshold set for one recall on the same rows."""
+"""The gate: a challenger against the champion, at one recall on the same rows."""
 
 import msgspec
+import numpy as np
 
 from edgesift_proto.manifests import Certificate
+from edgesift_tools.metrics import false_forward_rates
 from edgesift_tools.open_filter import OpenFilter
 from edgesift_tools.task import Task
 
 
 class Standing(msgspec.Struct, frozen=True):
+    """Shares of the background: where the filter keeps just the wanted share of the targets, and at its certified
+    threshold. The first decides, because with few targets the second rests on the one or two that score lowest.
+    """
+
     certificate: Certificate
     false_forward_rate: float
+    certified_false_forward_rate: float
 
 
 def standing(opened: OpenFilter, task: Task) -> Standing:
     val = task.data.part("val")
     point = opened.operating_point(val, task.recall, task.against, must_certify=False)
-    background = opened.scores(val.where(~val.rows.target), "Counting false forwards")
-    return Standing(point.certificate, float((background >= point.threshold).mean()))
+    scores, is_target = opened.scores(val, "Counting false forwards"), val.rows.target.to_numpy()
+    certified = float((scores[~is_target] >= point.threshold).mean())
+    (at_recall,) = false_forward_rates(scores, is_target, np.array([task.recall]))
+    return Standing(point.certificate, float(at_recall), certified)
 
 
 def verdict(challenger: Standing, champion: Standing) -> tuple[bool, str]:
@@ -29,6 +38,7 @@ def verdict(challenger: Standing, champion: Standing) -> tuple[bool, str]:
             f"{certificate.effective_targets:.0f} independent ones, and show {certificate.lower_bound:.1%}"
         )
     return challenger.false_forward_rate <= champion.false_forward_rate, (
-        f"at {recall}, the challenger forwards {challenger.false_forward_rate:.2%} of the background, "
-        f"and the champion would forward {champion.false_forward_rate:.2%}"
+        f"at {recall}, the challenger forwards {challenger.false_forward_rate:.2%} of the background, and the champion "
+        f"would forward {champion.false_forward_rate:.2%}; to certify it on {certificate.targets} targets, they need "
+        f"{challenger.certified_false_forward_rate:.2%} and {champion.certified_false_forward_rate:.2%}"
     )
