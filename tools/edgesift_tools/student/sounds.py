@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 
@@ -37,9 +38,11 @@ def default_recipe(lessons: Lessons, max_size: int) -> Recipe:
     steps = int(min(_MOST_STEPS * min(1, 50 / frames), max(500, _MOST_EPOCHS * len(lessons.windows) // 64)))
     small = max_size < 32 * KB
     shape = {"bands": 40, "stem": 8 if small else 16, "blocks": 3 if small else 5, "kernel": 9}
-    return Recipe(
+    recipe = Recipe(
         max_size=max_size, steps=steps, int8_steps=steps // 20, rate=0.01, decay=0.15, margin=3.0, shape=shape
     )
+    # A small network underfits, and its steps are cheap.
+    return replace(recipe, steps=steps * 3 // 2, margin=1.0, augment=0.8) if small else recipe
 
 
 def train(lessons: Lessons, recipe: Recipe, trainer: Trainer) -> Student:
