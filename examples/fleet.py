@@ -11,6 +11,7 @@ measured. So small a set needs high rates: events are as common as in the file, 
 import sys
 import tempfile
 import time
+from bisect import bisect_left
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -80,9 +81,10 @@ def wait_for(release):
     sys.exit("The devices did not take their filters.")
 
 
-# As much noise as it takes to cost 10 points.
-wanted = forwarded(shipped, val, 0) - 0.1
-noise = next(each for each in np.geomspace(0.01, 10, 61) if forwarded(shipped, val, each) <= wanted)
+# As much noise as it takes to cost 10 points, on the speakers that the fleet hears before it is mended.
+levels, in_the_field = np.geomspace(0.01, 10, 61), pd.concat([train, val])
+wanted = forwarded(shipped, in_the_field, 0) - 0.1
+noise = levels[bisect_left(levels, True, key=lambda level: forwarded(shipped, in_the_field, level) <= wanted)]
 
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

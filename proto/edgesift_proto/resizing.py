@@ -20,6 +20,8 @@ _GAP = 2
 _REACH = {"bilinear": 0.5, "bicubic": 1.5, "lanczos": 2.5}
 # More bytes than this could overflow a 16-bit sum.
 _LARGEST_BLOCK = 256
+# The sums of a strip of this many pixels stay in the processor's cache.
+_STRIP_PIXELS = 1 << 17
 
 
 def resize_image(picture: Image.Image, size: tuple[int, int], resample: str, box: Box) -> Image.Image:
@@ -38,18 +40,20 @@ def resize_array(values: Array, order: str, size: tuple[int, int], resample: str
     left, top = max(0, int(box[0] - reach_x)), max(0, int(box[1] - reach_y))
     needed = values[top : math.ceil(box[3] + reach_y), left : math.ceil(box[2] + reach_x)]
     means = np.empty((-(-needed.shape[0] // down), -(-needed.shape[1] // across), 4), np.uint8)
-    for (rows, tall, to_rows), (columns, wide, to_columns) in product(*map(_parts, needed.shape, (down, across))):
+    strips = _parts(needed.shape[0], down, 1 + _STRIP_PIXELS // (down * width))
+    for (rows, tall, to_rows), (columns, wide, to_columns) in product(strips, _parts(needed.shape[1], across, width)):
         means[to_rows, to_columns] = _block_means(needed[rows, columns], tall, wide)
     small = Image.frombytes("RGB", means.shape[1::-1], means.data, "raw", f"{order}X")
     box = ((box[0] - left) / across, (box[1] - top) / down, (box[2] - left) / across, (box[3] - top) / down)
     return small.resize(size, Image.Resampling[resample.upper()], box)
 
 
-def _parts(length: int, block: int) -> list[tuple[slice, int, slice]]:
-    """The whole blocks along an axis, and the shorter one at its end: their pixels, their size, and their places."""
+def _parts(length: int, block: int, most: int) -> list[tuple[slice, int, slice]]:
+    """Runs of whole blocks along an axis, and the shorter one at its end: their pixels, block size and places."""
     count, rest = divmod(length, block)
-    whole = (slice(length - rest), block, slice(count))
-    return [whole, (slice(length - rest, None), rest, slice(count, None))] if rest else [whole]
+    runs = [(first, min(first + most, count)) for first in range(0, count, most)]
+    whole = [(slice(first * block, last * block), block, slice(first, last)) for first, last in runs]
+    return [*whole, (slice(length - rest, None), rest, slice(count, None))] if rest else whole
 
 
 def _block_means(values: Array, tall: int, wide: int) -> Array:
@@ -58,11 +62,14 @@ def _block_means(values: Array, tall: int, wide: int) -> Array:
     lines = values.reshape(rows, tall, -1)
     store = np.empty(lines[:, 0].size + 1, np.uint16)
     store[-1] = 0
-    lines.sum(1, np.uint16, store[:-1].reshape(rows, -1))
+    down = store[:-1].reshape(rows, -1)
+    np.add(lines[:, 0], lines[:, 1] if tall > 1 else 0, down, dtype=np.uint16)
+    for line in range(2, tall):
+        down += lines[:, line]
     # A pixel's three sums, and the one after them, are added as one 64-bit number.
     pixels = np.ndarray((wide, rows * columns), np.uint64, store, strides=(6, 6 * wide))
-    totals = pixels[0].copy()
-    for each in pixels[1:]:
+    totals = pixels[0] + (pixels[1] if wide > 1 else np.uint64(0))
+    for each in pixels[2:]:
         totals += each
     sums: Array = totals.view(np.uint16).reshape(rows, columns, 4)
     sums += count // 2

@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -16,6 +16,7 @@ SPECS = st.builds(
 
 
 @settings(max_examples=300)
+@example(ImageInput(224, 224), 1919, 1081, 0)
 @given(SPECS, st.integers(1, 400), st.integers(1, 400), st.sampled_from([0, 254]))
 def test_an_array_is_resized_to_the_bytes_that_pillow_gives(spec, width, height, darkest):
     values = np.random.default_rng(width).integers(darkest, 256, (height, width, 3), np.uint8)
