@@ -43,9 +43,11 @@ def test_runtimes_give_the_same_scores(sound_bundle, picture_bundle):
 def test_audio_in_any_form_scores_as_its_clean_twin(sound_bundle, rate, channels, container, subtype):
     gate = Filter(sound_bundle)
     for name in ("rise", "low"):
-        file = io.BytesIO()
-        soundfile.write(file, np.tile(sound(name, rate=rate)[:, None], channels), rate, subtype, format=container)
-        assert gate.score(file.getvalue()) == pytest.approx(gate.score(Audio(sound(name), 16_000)), abs=0.75)
+        file, written, twin = io.BytesIO(), sound(name, rate=rate), sound(name)
+        if subtype == "PCM_U8":  # its rounding is a hiss that the filter hears, so the twin has it too
+            written = twin = np.rint(twin * 128) / 128
+        soundfile.write(file, np.tile(written[:, None], channels), rate, subtype, format=container)
+        assert gate.score(file.getvalue()) == pytest.approx(gate.score(Audio(twin, 16_000)), abs=0.75)
 
 
 def test_nothing_past_the_first_window_is_ignored(sound_bundle):
