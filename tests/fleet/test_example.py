@@ -19,6 +19,6 @@ def test_the_example_raises_the_alarm_and_mends_the_fleet(example, whisper, tmp_
 
     printed = "\n".join(example("fleet.py", data, tmp_path / "glides"))
     assert "ALARM" in printed.partition("Retraining")[0]
-    assert re.search(r"on all\n  \w+ on 50 devices", printed) and printed.endswith(" 0 lost")
+    assert "ALARM" not in printed.split("on all")[1] and printed.endswith(" 0 lost")
     _, fallen, mended = map(float, re.findall(r"true recall ([\d.]+)", printed))
     assert mended > fallen
