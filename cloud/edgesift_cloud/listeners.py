@@ -49,7 +49,8 @@ def address_of(host: str, port: int) -> str:
 
 
 def cannot_listen(host: str, port: int) -> EdgesiftError:
-    return EdgesiftError(f"cannot listen on {address_of(host, port)}; is another server on that port?")
+    address = address_of(host, port)
+    return EdgesiftError(f"cannot listen on {address}; is another server on that port, or is it not a local address?")
 
 
 def add_reflection(routes: Routes) -> None:

@@ -8,15 +8,16 @@ def text(fleet: Fleet) -> str:
     lines = []
     for each in fleet.filters:
         facts = {
+            "devices": f"{each.devices:,}",
             "live recall": _recall(each),
             "recorded": f"{each.events:,} events, of which {each.audits:,} are audits",
             "forward rate": f"{percent(each.forward_rate, 2)} of {each.decisions:,} decisions",
             "score drift": "n/a" if each.drift is None else f"{each.drift:.2f}",
         }
-        lines += [f"{each.model} {each.filter}, on {each.devices:,} devices", *aligned_lines(facts)]
+        lines += [f"{each.model} {each.filter}", *aligned_lines(facts)]
         for column in each.columns:
             top = "".join(f", {value!r:.40} {share:.0%}" for value, share in column.top)
-            lines += aligned_lines({f"  {column.name} ": f"{column.empty_rate:.0%} empty{top}"})
+            lines += aligned_lines({f"  {column.name}": f"{column.empty_rate:.0%} empty{top}"})
     lines += [f"{each.model} {each.newer} against {each.older}: {each.verdict}" for each in fleet.comparisons]
     lines += [f"warning: {each}" for each in fleet.warnings] + [f"ALARM: {each}" for each in fleet.alarms]
     return "\n".join(lines)

@@ -52,7 +52,8 @@ def quantization_summary(result: "Quantized") -> str:
 
 
 def aligned_lines(lines: dict[str, str]) -> list[str]:
-    return [f"  {name:<22}{text}" for name, text in lines.items()]
+    width = max([21, *map(len, lines)])
+    return [f"  {name:<{width}} {text}" for name, text in lines.items()]
 
 
 def percent(share: float | None, digits: int = 1) -> str:
