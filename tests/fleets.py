@@ -1,7 +1,6 @@
 """Small fleets of real devices, and bundles to tell apart."""
 
 import shutil
-import time
 from contextlib import contextmanager
 
 from msgspec.structs import replace
@@ -16,13 +15,6 @@ from edgesift_proto.manifests import CloudManifest, DeviceManifest
 
 FAULT = {"Heat": 90, "flow": 1000.0, "machine": "pump", "noise": 0.5}
 FINE = FAULT | {"Heat": 20, "machine": "fan"}
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def variant(bundle, folder, **changes):

@@ -108,9 +108,10 @@ def code_of(call, *arguments, **options):
 
 def until(condition, seconds=60):
     end = time.monotonic() + seconds
-    while not condition():
+    while not (outcome := condition()):
         assert time.monotonic() < end
         time.sleep(0.005)
+    return outcome
 
 
 def metric(server, name, **labels):

@@ -26,7 +26,6 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import time
 from collections import defaultdict, namedtuple
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -72,14 +71,6 @@ def serving(root):
 
 def pcm(clip):
     return np.rint(clip * 32768).clip(-32768, 32767).astype(np.int16)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return outcome
 
 
 def environment(**more):

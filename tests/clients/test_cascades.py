@@ -13,12 +13,13 @@ import pytest
 import soundfile
 
 import made_up
-from clients.driving import CASCADES, Refused, eventually, pcm
+from clients.driving import CASCADES, Refused, pcm
 from edgesift import Audio, Client, Filter
 from edgesift_cloud import CallError, Extension, Server
 from edgesift_cloud.credentials import make_credentials
 from edgesift_proto.v1 import inference_pb2 as pb
 from flaky_link import FlakyLink
+from tiny_clouds import until
 
 pytestmark = [pytest.mark.clients, pytest.mark.parametrize("client", CASCADES)]
 
@@ -156,7 +157,7 @@ def test_a_lost_reply_is_asked_for_again_and_a_refused_sample_fails_alone(serve,
 
         seen.fault = lose_the_reply
         lost = driver.submit(driver.audio(RISE), "lost")
-        eventually(lambda: link.deaf)
+        until(lambda: link.deaf)
         for key in ("before", "bad", "after"):
             driver.submit(driver.audio(RISE), key)
         seen.fault = lambda request: (
@@ -178,7 +179,7 @@ def test_an_outage_does_not_upload_the_same_sample_over_and_over(serve, connect,
     seen.fault = lambda request: grpc.StatusCode.UNAVAILABLE
     driver = connect(serve(sound_bundle)[1])
     driver.submit(driver.audio(RISE))
-    eventually(lambda: len(seen.requests) > 3)
+    until(lambda: len(seen.requests) > 3)
     assert len(seen.samples) == 1
     seen.fault = lambda request: None
     assert driver.flush() == (0, "")
@@ -190,7 +191,7 @@ def test_a_wrong_token_or_an_unknown_server_loses_nothing(serve, connect, seen, 
     for count, options in enumerate([{"token": "es_wrong"}, {"keys": tmp_path / "other keys"}], 1):
         driver = connect(port, **options)
         assert driver.submit(driver.audio(RISE)).status == "queued"
-        cause = eventually(lambda driver=driver: driver.flush(0.1)[1].replace("the server has not answered yet", ""))
+        cause = until(lambda driver=driver: driver.flush(0.1)[1].replace("the server has not answered yet", ""))
         assert ("token" in cause) == ("token" in options)
         assert driver.flush(0)[0] == count
         driver.close()

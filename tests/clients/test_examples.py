@@ -14,8 +14,9 @@ import pytest
 import soundfile
 
 import made_up
-from clients.driving import BUILT, SDK, environment, eventually, pcm
+from clients.driving import BUILT, SDK, environment, pcm
 from edgesift_cloud import Server
+from tiny_clouds import until
 
 pytestmark = pytest.mark.clients
 
@@ -54,7 +55,7 @@ def test_an_example_says_why_no_answer_comes(program, server, exported, sound_bu
     words, sound = [*program, exported(sound_bundle), address, tmp_path], pcm(made_up.recording([(0.5, "rise")], 2))
     with log.open("w") as errors, subprocess.Popen(words, stdin=subprocess.PIPE, stderr=errors, env=variables) as app:
         try:
-            eventually(lambda: os.write(app.stdin.fileno(), sound.tobytes()) and "will try again" in log.read_text())
+            until(lambda: os.write(app.stdin.fileno(), sound.tobytes()) and "will try again" in log.read_text())
         finally:
             app.kill()
     assert "token" in log.read_text()

@@ -22,7 +22,8 @@ from edgesift_cloud.fleet.store import Store
 from edgesift_proto.v1 import inference_pb2 as pb
 from edgesift_proto.v1.inference_pb2_grpc import InferenceStub
 from edgesift_tools.monitor import monitor
-from fleets import FAULT, FINE, drive, serving, until
+from fleets import FAULT, FINE, drive, serving
+from tiny_clouds import until
 
 
 @pytest.fixture(scope="module")

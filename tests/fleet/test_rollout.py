@@ -17,7 +17,8 @@ from edgesift_cloud.fleet.registry import Release
 from edgesift_cloud.fleet.releasing import promote, publish, rollback
 from edgesift_proto.errors import RegistryError
 from edgesift_tools.monitor import monitor
-from fleets import FAULT, FINE, rows, serving, until, variant
+from fleets import FAULT, FINE, rows, serving, variant
+from tiny_clouds import until
 
 
 @pytest.fixture(params=["folder", pytest.param("mlflow", marks=pytest.mark.field)])

@@ -10,7 +10,7 @@ import pytest
 from edgesift import Cascade, EdgesiftError, Filter
 from edgesift.testing import FakeServer
 from flaky_link import FlakyLink
-from fleets import until
+from tiny_clouds import until
 
 YEARS = 1e9
 
